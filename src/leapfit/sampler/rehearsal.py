@@ -21,6 +21,7 @@ from .walkers import Gait
 from .warp import Warp
 
 _SLOW_SECONDS = 0.05  # a call: the climb of a quicker model would be over too soon
+_ROWS = 2_000  # enough that a large network is fitted as it will be in the run
 
 
 def rehearse(space: Space, seconds_a_call: float) -> None:
@@ -42,7 +43,7 @@ def _acts(space: Space) -> Iterator[object]:
     surrogate = Surrogate.at_peaks(space, Warp.identity(dim), [peak], rng)
     yield Guide.tuned(surrogate, np.zeros((1, dim)), 0.0, Gait(), 0, rng)
     while True:
-        mode, ones = surrogate.modes[0], np.ones(8)
+        mode, ones = surrogate.modes[0], np.ones(_ROWS)
         z = rng.normal(size=(len(ones), len(mode.base)))
         yield fit_values(mode, z, ones, ones, Relevance(dim, 1), 1.0, 1, rng)
         if not surrogate.can_grow:

@@ -6,6 +6,7 @@ there in tens of iterations, and their curvature also says how much weight decay
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,12 +23,22 @@ Model = Callable[[Any, Any, Any], Any]  # (parameters, fixed arrays, one row) ->
 Loss = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 
 _CHUNK = 256  # rows are padded to this, so that growing data never compile again
+_COSTLY_CURVATURE = 3e9  # rows times parameters squared: past it, coasting repays its compilation
+_COASTING_STEPS, _COASTING_WORTH = 8, 3  # and the plain iterations that so many stand in for
 
 
 class Fit(NamedTuple):
     parameters: Any
     loss: float  # without the decay
     determined: float  # how many parameters the data pin down
+
+
+class _Point(NamedTuple):
+    flat: np.ndarray
+    objective: float
+    loss: float
+    slope: np.ndarray
+    curvature: np.ndarray
 
 
 def flatten(parameters: Any) -> np.ndarray:
@@ -57,38 +68,98 @@ def minimise(
 ) -> Fit:
     """Minimise `loss + decay @ flatten(parameters)**2 / 2`."""
 
-    def assess(flat: np.ndarray) -> tuple[float, float, np.ndarray, np.ndarray]:
+    def assess(flat: np.ndarray) -> _Point:
         total, slope, curvature = loss(predict(model, _unflatten(parameters, flat), fixed, rows))
-        return total + 0.5 * decay @ flat**2, total, slope, curvature
+        return _Point(flat, total + 0.5 * decay @ flat**2, total, slope, curvature)
 
-    flat, damping, history = flatten(parameters), 1e-3, [np.inf] * 4
-    objective, total, slope, curvature = assess(flat)
-    for _ in range(iterations):
+    def gradient_at(point: _Point) -> np.ndarray:
+        pull = _gradient(model, _unflatten(parameters, point.flat), fixed, rows, point.slope)
+        return pull + decay * point.flat
+
+    point, damping = assess(flatten(parameters)), 1e-3
+    coasting = len(rows) * len(decay) ** 2 > _COSTLY_CURVATURE
+    worth = _COASTING_WORTH if coasting else 1
+    history = [np.inf] * (patience := math.ceil(4 / worth))
+    for _ in range(math.ceil(iterations / worth)):
         gram, gradient = _normal_equations(
-            model, _unflatten(parameters, flat), fixed, rows, slope, curvature
+            model, _unflatten(parameters, point.flat), fixed, rows, point.slope, point.curvature
         )
+        gradient += decay * point.flat
         # Between Levenberg's damping and Marquardt's, which lets idle weights run away.
         scale = np.diag(gram) + 0.1 * np.median(np.diag(gram)) + 1e-12
         for _ in range(8):
             factor = _cholesky(gram, decay + damping * scale)
             if factor is not None:
-                step = linalg.cho_solve(
-                    (factor, False), (gradient + decay * flat).astype("f"), check_finite=False
-                )
-                trial = assess(flat - step)
-                if trial[0] < objective:
+                step = _solve(factor, gradient)
+                trial = assess(point.flat - step)
+                if trial.objective < point.objective:
                     break
             damping *= 5
         else:
             break
-        promised = 0.5 * step @ (gradient + decay * flat + damping * scale * step)
-        kept = (objective - trial[0]) / promised
-        damping = max(damping * (0.2 if kept > 0.6 else 0.7 if kept > 0.25 else 1.5), 1e-7)
-        flat, (objective, total, slope, curvature) = flat - step, trial
-        history.append(objective)
-        if total < good_enough or history[-5] - objective < 0.02 * objective:
+        promised = 0.5 * step @ (gradient + damping * scale * step)
+        kept = (point.objective - trial.objective) / promised
+        damping = max(damping * (0.2 if kept > 0.6 else 0.7 if kept > 0.25 else 1.5) ** worth, 1e-7)
+        point = _coast(trial, step, gradient, factor, assess, gradient_at) if coasting else trial
+        history.append(point.objective)
+        if point.loss < good_enough or history[-1 - patience] < 1.02 * point.objective:
             break
-    return Fit(_unflatten(parameters, flat), total, _determined(gram, decay + 1e-6 * scale))
+    determined = _determined(gram, decay + 1e-6 * scale)
+    return Fit(_unflatten(parameters, point.flat), point.loss, determined)
+
+
+def _coast(
+    point: _Point,
+    step: np.ndarray,
+    gradient: np.ndarray,
+    factor: np.ndarray,
+    assess: Callable[[np.ndarray], _Point],
+    gradient_at: Callable[[_Point], np.ndarray],
+) -> _Point:
+    """Go on by L-BFGS, which starts from the curvature in `factor` and needs only gradients.
+
+    `step` was subtracted to reach `point`, from where the gradient was `gradient`.
+    """
+    pairs: list[tuple[np.ndarray, np.ndarray]] = []
+    for _ in range(_COASTING_STEPS):
+        before, gradient = gradient, gradient_at(point)
+        if step @ (before - gradient) > 0:
+            pairs.append((step, before - gradient))
+        step = _secant_step(gradient, pairs, factor)
+        for _ in range(3):
+            if (trial := assess(point.flat - step)).objective < point.objective:
+                break
+            step = 0.3 * step
+        else:
+            break
+        point = trial
+    return point
+
+
+def _secant_step(
+    gradient: np.ndarray, pairs: list[tuple[np.ndarray, np.ndarray]], factor: np.ndarray
+) -> np.ndarray:
+    """The two-loop recursion, over pairs of a move and the change of gradient that it made."""
+    shares = []
+    for move, change in reversed(pairs):
+        shares.append(move @ gradient / (move @ change))
+        gradient = gradient - shares[-1] * change
+    step = _solve(factor, gradient)
+    if pairs:
+        move, change = pairs[-1]
+        step *= move @ change / (change @ _solve(factor, change))
+    for (move, change), share in zip(pairs, reversed(shares), strict=True):
+        step += move * (share - change @ step / (move @ change))
+    return step
+
+
+def _gradient(
+    model: Model, parameters: Any, fixed: Any, rows: np.ndarray, slope: np.ndarray
+) -> np.ndarray:
+    single = jax.device_put(jax.tree.map(np.float32, (parameters, fixed)))
+    padded = np.pad(np.column_stack([rows, slope]), [(0, -len(rows) % _CHUNK), (0, 0)])
+    chunks = padded.astype(np.float32).reshape(-1, _CHUNK, padded.shape[1])
+    return np.sum([_pull(model, *single, chunk) for chunk in chunks], axis=0, dtype=float)
 
 
 def _normal_equations(
@@ -113,6 +184,11 @@ def _cholesky(gram: np.ndarray, ridge: np.ndarray) -> np.ndarray | None:
     matrix[np.diag_indices_from(matrix)] += ridge
     factor, failed = linalg.lapack.spotrf(matrix, overwrite_a=True)
     return None if failed else factor
+
+
+def _solve(factor: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    half = linalg.blas.strsv(factor, vector.astype(np.float32), trans=1)
+    return linalg.blas.strsv(factor, half).astype(float)
 
 
 def _determined(gram: np.ndarray, ridge: np.ndarray) -> float:
@@ -143,3 +219,12 @@ def _jacobian(model: Model, parameters: Any, fixed: Any, weighted_rows: Any) -> 
         return jnp.where(jnp.isfinite(flat), flat, 0)
 
     return jax.vmap(one)(weighted_rows)
+
+
+@quick_jit(static_argnums=0)
+def _pull(model: Model, parameters: Any, fixed: Any, weighted_rows: Any) -> Any:
+    def total(parameters: Any) -> Any:
+        predicted = jax.vmap(model, (None, None, 0))(parameters, fixed, weighted_rows[:, :-1])
+        return weighted_rows[:, -1] @ predicted
+
+    return jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(jax.grad(total)(parameters))])
