@@ -8,7 +8,7 @@ import pytest
 from sampler.truth import assert_evidence, assert_exact, normal, sample, worst_z, z_score
 
 import leapfit
-from leapfit.sampler import evidence, schedule
+from leapfit.sampler import evidence, schedule, strays
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -46,7 +46,11 @@ def test_a_funnel():
 
 @pytest.mark.parametrize("seed", range(2))
 def test_both_arms_of_a_thin_curved_ridge_are_found(seed):
-    result = sample(lambda x: normal(np.r_[x[0], 10 * (x[1] - x[0] ** 2)]), [0.1, 0], seed=seed)
+    def log_prob(x):
+        return normal(np.r_[x[0], 10 * (x[1] - x[0] ** 2)])
+
+    # The variance of x1 is a fourth moment of x0, whose error is Gaussian only with many draws.
+    result = sample(log_prob, [0.1, 0], seed=seed, ess=1500)
     assert_exact(result, [0, 1], [1, math.sqrt(2.01)])
     assert_evidence(result, LOG_2PI - math.log(10))
 
@@ -56,6 +60,28 @@ def test_a_guess_in_a_worthless_mode_does_not_spoil_the_rest():
         return np.logaddexp(normal(x), normal(x - 30) - 40)
 
     assert_exact(sample(log_prob, [[30, 30], [8, 8]]), 0, 1)
+
+
+def test_a_climb_that_ends_in_a_minor_mode_is_begun_again():
+    def log_prob(x):
+        return np.logaddexp(normal(x), 40 - 12 * np.log1p(np.sum((x - 4) ** 2) / 0.5))
+
+    result = sample(log_prob, np.zeros(4))
+    assert_exact(result, 4, math.sqrt(0.5 / 18))
+    assert "minor mode" in result.summary()
+    assert result.n_evals < 4000
+
+
+def test_a_call_above_every_climb_gives_a_better_mode_away(monkeypatch):
+    def log_prob(x):
+        rugged = normal(x) + 3 * np.sin(40 * x).sum() * (x @ x > 1)
+        return rugged if x[0] < 3 else 100 + normal(x - 8)
+
+    monkeypatch.setattr(strays, "_ASTONISHING", math.inf)  # so no scout gives it away first
+    result = sample(log_prob, np.zeros(4))
+    assert_exact(result, 8, 1)
+    assert "minor mode" in result.summary()
+    assert result.n_evals < 2000
 
 
 def test_small_jumps_and_a_flat_direction():

@@ -7,6 +7,7 @@ acceptance nor R-hat shows the fault. Scouts spend true calls where the chains d
 from __future__ import annotations
 
 import math
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from .scouts import Scouts
 
 _FEWEST_SCOUTS = 48
 TOLERATED = 0.01  # of the posterior's mass
+_FRINGE = 3.0  # nats past the draws: little mass, but on a curved ridge much of the variance
 
 
 class Coverage(NamedTuple):
@@ -26,6 +28,7 @@ class Coverage(NamedTuple):
     scouts: int = 0
     excess: float = 0.0  # their share of mass that the surrogate lacks, times their number
     strays: int = 0  # edge and blind scouts that landed on such mass
+    frays: int = 0  # scouts that found it wrong just past the draws, since the last refit
 
     @property
     def gap(self) -> bool:
@@ -36,9 +39,7 @@ class Coverage(NamedTuple):
         return self.scouts >= _FEWEST_SCOUTS and not self.gap
 
     def plus(self, other: Coverage) -> Coverage:
-        return Coverage(
-            self.scouts + other.scouts, self.excess + other.excess, self.strays + other.strays
-        )
+        return Coverage._make(map(operator.add, self, other))
 
 
 def survey(guide: Guide, scouts: Scouts, values: np.ndarray, slack: float) -> Coverage:
@@ -53,7 +54,10 @@ def survey(guide: Guide, scouts: Scouts, values: np.ndarray, slack: float) -> Co
     missed = np.logaddexp.reduce((hot - true)[walked & lacking], initial=-np.inf)
     share = float(np.exp(missed - np.logaddexp(missed, known)))
     strays = int(np.sum(~walked & lacking & (true < guide.top)))
-    return Coverage(len(true), share * len(true), strays)
+    # Where a learned ridge veers off the true one, scouts follow it and find it too high.
+    wrong = np.isfinite(true) & (np.abs(proposed - true) > slack)
+    frays = int(np.sum(wrong & (np.minimum(proposed, true) < guide.top + _FRINGE)))
+    return Coverage(len(true), share * len(true), strays, frays)
 
 
 def slack(log_weights: np.ndarray, noise: float) -> float:
@@ -63,11 +67,15 @@ def slack(log_weights: np.ndarray, noise: float) -> float:
     return 2 + 2.5 * float(np.clip(scatter, noise, max(1, noise)))
 
 
+def underrated(log_weights: np.ndarray, noise: float) -> np.ndarray:
+    """Which exact draws lie where a surrogate is far too low."""
+    return log_weights > np.median(log_weights) + slack(log_weights, noise) + 1
+
+
 def lacks_mass(log_weights: np.ndarray, noise: float) -> bool:
-    """Whether more than a tolerable share of exact draws lie where a surrogate is far too low."""
-    lacking = log_weights > np.median(log_weights) + slack(log_weights, noise) + 1
+    """Whether more than a tolerable share of exact draws are underrated."""
     tolerated = 1.5 * TOLERATED * len(log_weights)
-    return bool(lacking.sum() > tolerated + 2 * math.sqrt(tolerated))
+    return bool(underrated(log_weights, noise).sum() > tolerated + 2 * math.sqrt(tolerated))
 
 
 def newly_found(guide: Guide, previous: Guide, x: np.ndarray) -> float:

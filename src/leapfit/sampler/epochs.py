@@ -8,13 +8,10 @@ import numpy as np
 
 from .._calls import Calls
 from .coverage import lacks_mass, newly_found
-from .evidence import log_normaliser
 from .rounds import Context
 from .schedule import FEWEST_FOR_DRIFT, SETTLED
 from .state import Epoch, State
 
-_FEWEST_FOR_EVIDENCE = 300  # proposals: an epoch with fewer adds too little to earn its bridge
-_POOREST_FOR_EVIDENCE = 0.15  # quality: below it, a few weights would decide the mean
 _VAST_GROWTH, _CONFIRMING_REFITS = 100, 3
 
 
@@ -30,22 +27,13 @@ def keep(state: State, proposals: np.ndarray, draws: np.ndarray, context: Contex
         last, proposals=np.hstack([last.proposals, proposals]), draws=np.hstack([last.draws, draws])
     )
     older = _trusted([*older, last], calls, state.noise)[:-1]
-    needed = last.proposals.size >= _FEWEST_FOR_EVIDENCE or not any(e.normaliser for e in older)
-    if last.normaliser is None and needed and state.qualities[-1] > _POOREST_FOR_EVIDENCE:
-        u = last.guide.surrogate.warp.free(calls.points[last.proposals.ravel()])
-        last = replace(last, normaliser=log_normaliser(last.guide, u, context.rng))
     if state.previous and last.draws.size >= FEWEST_FOR_DRIFT:
         found = newly_found(last.guide, state.previous, calls.points[last.draws.ravel()])
         # An improper posterior can seem to settle for one refit, on its way out.
-        unconfirmed = len(older) < _CONFIRMING_REFITS and _grew_vastly(state, context)
+        vast = bool(state.spread_past(_VAST_GROWTH, context.problem.space).any())
+        unconfirmed = vast and len(older) < _CONFIRMING_REFITS
         state = replace(state, drifting=found > SETTLED or unconfirmed)
     return replace(state, epochs=(*older, last))
-
-
-def _grew_vastly(state: State, context: Context) -> bool:
-    space = context.problem.space
-    grown = state.guide.surrogate.spread > _VAST_GROWTH * state.first_spread
-    return bool((grown & ~(np.isfinite(space.low) & np.isfinite(space.high))).any())
 
 
 def _trusted(epochs: list[Epoch], calls: Calls, noise: float) -> list[Epoch]:

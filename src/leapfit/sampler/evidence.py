@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -23,10 +24,13 @@ from ..energy.squares import Frame
 from ..training.levenberg import in_chunks
 from .frames import draw
 from .guide import Guide
-from .state import Epoch
+from .rounds import Context
+from .state import Epoch, State
 from .walkers import LANES, Walkers
 
 _REFERENCE_DRAWS, _STRIDES_A_RUNG, _MOST_RUNGS = 16_384, 96, 40
+_FEWEST_PROPOSALS = 300  # an epoch with fewer adds too little to earn its bridge
+_POOREST = 0.15  # quality: below it, a few weights would decide the mean
 _PRECISE = 0.04  # nats
 _OVERLAP = 0.25  # the effective share of one rung's draws at the next
 _MOST_WORK = 4_000_000  # leapfrog steps times parameters, for one normaliser: under a minute
@@ -34,7 +38,7 @@ _MOST_WORK = 4_000_000  # leapfrog steps times parameters, for one normaliser: u
 
 def log_evidence(epochs: Sequence[Epoch], calls: Calls) -> tuple[float, float]:
     """The estimate and its standard error, from the epochs whose normaliser is known."""
-    estimates = np.array([_estimate(e, *e.normaliser, calls) for e in epochs if e.normaliser])
+    estimates = np.array([_estimate(epoch, calls) for epoch in epochs if epoch.normalised])
     estimates = np.array([pair for pair in estimates if np.isfinite(pair).all()])
     if not len(estimates):
         return math.nan, math.nan
@@ -43,7 +47,20 @@ def log_evidence(epochs: Sequence[Epoch], calls: Calls) -> tuple[float, float]:
     return float(np.average(values, weights=1 / variances)), math.sqrt(variance)
 
 
-def log_normaliser(
+def normalise(state: State, context: Context, calls_left: int) -> State:
+    """Find the last epoch's normaliser, once that is worth its time."""
+    *older, last = state.epochs
+    # While the posterior drifts, the next refit is likely to discredit this epoch.
+    lasting = not state.drifting or calls_left < _FEWEST_PROPOSALS
+    useful = last.proposals.size >= _FEWEST_PROPOSALS or not any(e.normalised for e in older)
+    if last.normaliser or not (lasting and useful and state.qualities[-1] > _POOREST):
+        return state
+    u = last.guide.surrogate.warp.free(context.calls.points[last.proposals.ravel()])
+    last = replace(last, normaliser=_log_normaliser(last.guide, u, context.rng))
+    return replace(state, epochs=(*older, last))
+
+
+def _log_normaliser(
     guide: Guide, proposals: np.ndarray, rng: np.random.Generator
 ) -> tuple[float, float]:
     """Of the proposal density, with its error. `proposals` are draws from it, in free units.
@@ -92,8 +109,9 @@ def _climb_rungs(
     return total, math.sqrt(variance), left
 
 
-def _estimate(epoch: Epoch, normaliser: float, error: float, calls: Calls) -> tuple[float, float]:
-    guide, ids = epoch.guide, epoch.proposals.ravel()
+def _estimate(epoch: Epoch, calls: Calls) -> tuple[float, float]:
+    assert epoch.normaliser is not None
+    guide, ids, (normaliser, error) = epoch.guide, epoch.proposals.ravel(), epoch.normaliser
     log_weights = guide.log_weights(calls.points[ids], calls.values(ids), guide.cool)
     log_mean = logsumexp(log_weights) - math.log(len(ids))
     weights = np.exp(log_weights - log_mean).reshape(epoch.proposals.shape)

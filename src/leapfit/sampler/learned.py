@@ -16,6 +16,7 @@ from . import schedule
 from .balance import thin_paths
 from .coverage import Coverage, quality, slack, survey
 from .epochs import begin_epoch, keep
+from .evidence import normalise
 from .outset import set_out
 from .paths import choose_places, grow_paths, thread
 from .relearn import relearn
@@ -75,6 +76,8 @@ class Learned:
         if length:
             moves = _move_chains(state, context, proposals.reshape(-1, length), places)
             state, log_weights = _after_moves(state, moves, context), moves.log_weights.ravel()
+        if length and state.keeping:
+            state = normalise(state, context, budget - context.calls.n_evals)
         if count:
             allowed = slack(log_weights, state.noise)
             found = survey(state.guide, scouts, context.calls.values(scouted), allowed)
@@ -83,7 +86,7 @@ class Learned:
             state = yield from follow_strays(
                 replace(state, coverage=coverage), context, scouted, budget - context.calls.n_evals
             )
-        if length and not state.keeping:
+        if length and state.qualities and not state.keeping:
             state = replace(state, keeping=schedule.warm_up_over(state, context, budget))
         return replace(state, report=report(state, context))
 

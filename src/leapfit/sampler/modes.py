@@ -14,7 +14,7 @@ from .start import rough_scale
 from .warp import Warp
 
 MOST_MODES = 12
-_WORTHLESS = 12.0  # nats of mass below the best; a Laplace estimate can be wrong by several
+WORTHLESS = 12.0  # nats of mass below the best; a Laplace estimate can be wrong by several
 _MOST_GUESSES = 32
 _WAVE, _FRUITLESS_WAVES, _SCREENED = 16, 3, 64
 
@@ -36,7 +36,7 @@ class Ascent:
     def worthy(self) -> list[Peak]:
         """Heaviest first."""
         peaks = sorted(self.peaks, key=lambda peak: -peak.log_mass)
-        return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - _WORTHLESS]
+        return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass - WORTHLESS]
 
     def from_guesses(self, ids: np.ndarray) -> Asking[None]:
         """Climb from the best, then from any other that a valley parts from every peak."""
@@ -100,7 +100,7 @@ class Ascent:
     def _is_new(self, peak: Peak) -> Asking[bool]:
         if self._is_known(peak.centre, peak.value):
             return False
-        if not self.peaks or peak.log_mass < self.worthy[0].log_mass - _WORTHLESS:
+        if not self.peaks or peak.log_mass < self.worthy[0].log_mass - WORTHLESS:
             return True
         near = self.peaks[k := int(self._falls(peak.centre).argmin())]
         if (

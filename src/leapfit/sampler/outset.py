@@ -9,7 +9,7 @@ import numpy as np
 from .._calls import CLIMB, Calls
 from .._types import Report
 from .borrow import borrow
-from .climb import first_warp
+from .climb import Peak, first_warp
 from .guide import Guide
 from .modes import MOST_MODES, Ascent
 from .noise import measure_noise
@@ -19,6 +19,7 @@ from .start import find_starts
 from .state import State
 from .surrogate import Data, Surrogate
 from .walkers import Gait
+from .warp import Warp
 
 _CLIMBING_SHARE = 0.4  # of the budget
 _MISLEADING = "The warm start was too far from this posterior to help, so the run began afresh."
@@ -53,16 +54,26 @@ def set_out(context: Context, earlier: tuple[Calls, Report] | None) -> Asking[St
     peaks = ascent.worthy
     if len(peaks) > MOST_MODES:
         peaks, faults = peaks[:MOST_MODES], (_TOO_MANY,)
-    surrogate = Surrogate.at_peaks(problem.space, warp, peaks, context.rng)
-    heads = yield Batch(warp.bounded(np.array([peak.centre for peak in peaks])), CLIMB)
+    state = yield from begin_at(context, warp, peaks, starts, noise)
+    notes = (_MISLEADING,) if earlier and not problem.multimodal else ()
+    return replace(state, faults=faults, notes=notes)
+
+
+def begin_at(
+    context: Context, warp: Warp, peaks: list[Peak], starts: np.ndarray, noise: float
+) -> Asking[State]:
+    """Warm-up from a Gaussian at each peak. The calls `starts` stand in if the peaks now fail."""
+    surrogate = Surrogate.at_peaks(context.problem.space, warp, peaks, context.rng)
+    centres, calls = warp.bounded(np.array([peak.centre for peak in peaks])), context.calls
+    heads = np.flatnonzero((calls.points[:, None] == centres).all(-1).any(-1))
+    if noise or len(heads) != len(peaks):  # a climb's noisy value is too high
+        heads = yield Batch(centres, CLIMB)
     heads = heads[np.isfinite(calls.values(heads))]
     state = yield from _first_state(
         context, surrogate, heads if len(heads) else starts, None, noise
     )
     # A parameter that changes nothing has, in effect, spread without end already.
-    first_spread = np.where(peaks[0].endless, 0, state.first_spread)
-    notes = (_MISLEADING,) if earlier and not problem.multimodal else ()
-    return replace(state, first_spread=first_spread, faults=faults, notes=notes)
+    return replace(state, first_spread=np.where(peaks[0].endless, 0, state.first_spread))
 
 
 def _first_state(

@@ -40,7 +40,7 @@ def relearn(state: State, context: Context) -> State:
         _ROUGH_STEPS if poor else _CAREFUL_STEPS,
         rng,
     )
-    coverage = Coverage() if state.coverage.gap else state.coverage
+    coverage = Coverage() if state.coverage.gap else state.coverage._replace(frays=0)
     return replace(
         state,
         guide=guide,

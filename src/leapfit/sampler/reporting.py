@@ -48,8 +48,7 @@ def _coverage_doubts(state: State) -> tuple[str, ...]:
 
 def _spreading(state: State, context: Context) -> tuple[str, ...]:
     space = context.problem.space
-    spreading = state.guide.surrogate.spread > _ENDLESS_GROWTH * state.first_spread
-    spreading &= ~(np.isfinite(space.low) & np.isfinite(space.high))
+    spreading = state.spread_past(_ENDLESS_GROWTH, space)
     if not spreading.any():
         return ()
     names = ", ".join(space.names[i] for i in np.flatnonzero(spreading)[:5])

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ..training.levenberg import flatten
-from .coverage import newly_found, slack
+from .coverage import newly_found, underrated
 from .rounds import Context
 from .state import State
 
@@ -30,6 +30,8 @@ def refit_due(state: State, context: Context) -> bool:
     tested = bool(state.epochs) and state.epochs[-1].draws.size >= FEWEST_FOR_DRIFT
     troubled |= state.drifting and tested
     growth = 1.1 if troubled else (1.5 if latest < 0.88 else 2) if improvable else math.inf
+    if state.coverage.frays:  # above all, mend them before the first draws are kept
+        growth = min(growth, 2 if state.epochs else 1)
     # A refit may discredit the draws so far, and calls must be left to replace them.
     reserve = (0.1 if stuck else 0.3) * state.report.draws.size
     affordable = not state.fitted_at or context.calls_left > reserve
@@ -40,7 +42,7 @@ def _stuck(state: State, context: Context) -> bool:
     """Whether a chain sits where the surrogate is so low that only a refit would soon free it."""
     guide, calls, heads = state.guide, context.calls, state.heads
     log_weights = guide.log_weights(calls.points[heads], calls.values(heads), guide.cool)
-    return bool(log_weights.max() > np.median(log_weights) + slack(log_weights, state.noise) + 1)
+    return bool(underrated(log_weights, state.noise).any())
 
 
 def growth_due(state: State, rows: int) -> bool:
@@ -93,12 +95,14 @@ def halvings(state: State) -> int:
 
 
 def _kept_length(state: State, context: Context) -> int:
+    kept, so_far = state.report.draws.shape[1], state.epochs[-1].draws.shape[1]
+    to_tell = max(8, math.ceil(FEWEST_FOR_DRIFT / context.problem.chains))
     # A new surrogate gets a short round first, so that a bad refit spoils few draws.
-    kept = state.report.draws.shape[1]
+    first = to_tell if state.qualities[-1] > _READY else 8
     # The verdict reads all draws after each round, so long runs need rounds that keep growing.
-    length = min(max(8, 2 * state.epochs[-1].draws.shape[1]), max(_LONG_PATH, kept // 8))
-    if state.drifting:  # just long enough to tell
-        length = min(length, max(8, math.ceil(FEWEST_FOR_DRIFT / context.problem.chains)))
+    length = min(max(first, 2 * so_far), max(_LONG_PATH, kept // 8))
+    if state.drifting:
+        length = min(length, to_tell)
     if context.ess > 0 and math.isfinite(context.ess_wanted):
         # ESS is underestimated while chains are short, so close the gap in more than one round.
         missing = kept * (context.ess_wanted / context.ess - 1)

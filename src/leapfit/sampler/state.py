@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from .._space import Space
 from .._types import Report
 from .coverage import Coverage
 from .guide import Guide
@@ -20,6 +22,11 @@ class Epoch:
     proposals: np.ndarray  # (chains, n) call ids
     draws: np.ndarray  # likewise
     normaliser: tuple[float, float] | None = None  # of the proposal density: its log, and the error
+
+    @property
+    def normalised(self) -> bool:
+        """A bridge has been tried, and did not run out of steps."""
+        return self.normaliser is not None and math.isfinite(self.normaliser[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,3 +49,8 @@ class State:
     borrowed: Data | None = None  # from a warm start
     faults: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+    def spread_past(self, factor: float, space: Space) -> np.ndarray:
+        """Which parameters with an open side have grown by more than `factor` since the climb."""
+        closed = np.isfinite(space.low) & np.isfinite(space.high)
+        return (self.guide.surrogate.spread > factor * self.first_spread) & ~closed

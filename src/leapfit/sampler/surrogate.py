@@ -92,13 +92,17 @@ class Surrogate:
         largest, rng = sizes(len(self.modes[0].base))[-1], np.random.default_rng(0)
         return [mode._replace(weights=widen(mode.weights, largest, rng)) for mode in self.modes]
 
+    @cached_property
+    def _on_device(self) -> list[Mode]:
+        return jax.device_put(self._padded)
+
     @property
     def can_grow(self) -> bool:
         return self.size + 1 < len(sizes(len(self.modes[0].base)))
 
     def mode_energies(self, u: np.ndarray) -> np.ndarray:
         """(modes, points)."""
-        parts = [in_chunks(partial(_energies, jax.device_put(mode)), u) for mode in self._padded]
+        parts = [in_chunks(partial(_energies, mode), u) for mode in self._on_device]
         return np.nan_to_num(parts, nan=np.inf, posinf=np.inf)
 
     def energies(self, u: np.ndarray) -> np.ndarray:

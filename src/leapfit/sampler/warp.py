@@ -59,7 +59,9 @@ class Warp:
 
     def resolves(self, u: np.ndarray) -> np.ndarray:
         """Whether floating point can tell each point of free coordinates from the bounds."""
-        return self.interior(self.bounded(u))
+        # Walkers ask this at every stride, and are seldom near a bound.
+        clear = self.interior(u)
+        return clear if clear.all() else self.interior(self.bounded(u))
 
     def log_jacobian(self, x: np.ndarray) -> np.ndarray:
         """log |dx/du| at the bounded point `x`."""
