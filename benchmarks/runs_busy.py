@@ -5,6 +5,8 @@ python benchmarks/runs_busy.py [PARAMETERS]
 The model sleeps for a log-normal time, so two cores are enough.
 """
 
+import itertools
+import multiprocessing
 import os
 import sys
 import time
@@ -33,11 +35,13 @@ def report(name, slept, wall):
     )
 
 
-def measure_leapfit(dim):
+def measure_leapfit(dim, chains, seed):
     began, cpu = time.time(), time.process_time()
-    result = leapfit.sample(slow_banana, np.ones(dim), workers=WORKERS, seed=1, progress=False)
+    result = leapfit.sample(
+        slow_banana, np.ones(dim), chains=chains, workers=WORKERS, seed=seed, progress=False
+    )
     wall, calls = time.time() - began, result.calls()
-    report("leapfit", calls["blob"].to_numpy(), wall)
+    report(f"leapfit, {chains} chains", calls["blob"].to_numpy(), wall)
     # The sampler thinks while no call is in flight.
     ends = (calls["finished"] - calls["finished"].min()).dt.total_seconds().to_numpy()
     order = np.argsort(starts := ends - calls["seconds"].to_numpy())
@@ -66,6 +70,10 @@ def measure_emcee(dim, walkers, steps):
 
 if __name__ == "__main__":
     dim = int(sys.argv[1]) if sys.argv[1:] else 8
-    measure_leapfit(dim)
+    spawn = multiprocessing.get_context("spawn")
+    for chains, seed in itertools.product([WORKERS, 2 * WORKERS], range(3)):
+        # A fresh process each time, so that every run pays for compiling.
+        (run := spawn.Process(target=measure_leapfit, args=(dim, chains, seed))).start()
+        run.join()
     measure_emcee(dim, walkers=max(2 * WORKERS, 2 * dim), steps=20)
     measure_emcee(dim, walkers=8 * WORKERS, steps=6)

@@ -39,8 +39,7 @@ class Workers:
 
     def answers(self, requests: Sequence[Request]) -> Iterator[list[Answer]]:
         self._jobs += share(requests, self._count if self._vectorize else len(requests))
-        while self._jobs and len(self._slots) < self._count:
-            self._slots.append(_Slot())
+        self._recruit(min(len(self._jobs), self._count))
         self._hand_out()
         while self._jobs or any(slot.job for slot in self._slots):
             try:
@@ -49,6 +48,9 @@ class Workers:
                 yield self._answers
                 raise
             self._hand_out()
+            # The first calls come one or two at a time, so the other workers can start behind them.
+            if any(slot.ready for slot in self._slots):
+                self._recruit(self._count)
             if self._answers:
                 answers, self._answers = self._answers, []
                 yield answers
@@ -73,6 +75,10 @@ class Workers:
         finally:
             while self._slots:
                 self._slots.pop().worker.kill()
+
+    def _recruit(self, count: int) -> None:
+        while len(self._slots) < count:
+            self._slots.append(_Slot())
 
     def _hand_out(self) -> None:
         for slot in self._slots:
