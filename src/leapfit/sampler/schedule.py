@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from ..training.levenberg import flatten
 from .coverage import newly_found, underrated
 from .rounds import Context
