@@ -14,11 +14,13 @@ TIMES = np.array([0.2, 0.5, 1.0, 2.0, 4.0])
 NOISE, DRAWS = 0.15, 39
 
 
+@np.errstate(over="ignore")  # scouts try absurd rates
 def curve(theta):
     """Saturating growth, with a log-normal rate."""
     return theta[0] * (1 - np.exp(-np.exp(theta[1]) * TIMES))
 
 
+@np.errstate(over="ignore")
 def log_likelihood(theta, data):
     return -0.5 * np.sum(((data - curve(theta)) / NOISE) ** 2)
 

@@ -1,6 +1,8 @@
 """The draws follow the true density however wrong the surrogate is."""
 
+import runpy
 from functools import partial
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -123,3 +125,10 @@ def test_the_warp_inverts_and_has_the_stated_jacobian(seed):
     np.testing.assert_allclose(warp.bounded(u), x, rtol=1e-9)
     slopes = (warp.bounded(u + h) - warp.bounded(u - h)) / (2 * h)
     assert warp.log_jacobian(x) == pytest.approx(np.log(slopes).sum(), abs=1e-5)
+
+
+def test_ranks_of_the_truth_are_uniform():
+    benchmark = runpy.run_path(Path(__file__).parents[2] / "benchmarks/sample_calibration.py")
+    runs = [benchmark["simulate"](seed) for seed in range(20)]
+    assert benchmark["p_values"](runs).min() > 0.003
+    assert benchmark["p_values"](benchmark["narrowed"](runs, 0.1)).min() < 0.003
