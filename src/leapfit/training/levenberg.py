@@ -80,7 +80,7 @@ def minimise(
     coasting = len(rows) * len(decay) ** 2 > _COSTLY_CURVATURE
     worth = _COASTING_WORTH if coasting else 1
     history = [np.inf] * (patience := math.ceil(4 / worth))
-    for _ in range(math.ceil(iterations / worth)):
+    for _ in range(max(iterations // worth, 1)):
         gram, gradient = _normal_equations(
             model, _unflatten(parameters, point.flat), fixed, rows, point.slope, point.curvature
         )
@@ -99,7 +99,7 @@ def minimise(
             break
         promised = 0.5 * step @ (gradient + damping * scale * step)
         kept = (point.objective - trial.objective) / promised
-        damping = max(damping * (0.2 if kept > 0.6 else 0.7 if kept > 0.25 else 1.5) ** worth, 1e-7)
+        damping = max(damping * (0.2 if kept > 0.6 else 0.7 if kept > 0.25 else 1.5), 1e-7)
         point = _coast(trial, step, gradient, factor, assess, gradient_at) if coasting else trial
         history.append(point.objective)
         if point.loss < good_enough or history[-1 - patience] < 1.02 * point.objective:
@@ -157,9 +157,8 @@ def _gradient(
     model: Model, parameters: Any, fixed: Any, rows: np.ndarray, slope: np.ndarray
 ) -> np.ndarray:
     single = jax.device_put(jax.tree.map(np.float32, (parameters, fixed)))
-    padded = np.pad(np.column_stack([rows, slope]), [(0, -len(rows) % _CHUNK), (0, 0)])
-    chunks = padded.astype(np.float32).reshape(-1, _CHUNK, padded.shape[1])
-    return np.sum([_pull(model, *single, chunk) for chunk in chunks], axis=0, dtype=float)
+    pulls = [_pull(model, *single, chunk) for chunk in _padded_chunks(rows, slope)]
+    return np.sum(pulls, axis=0, dtype=float)
 
 
 def _normal_equations(
@@ -173,10 +172,22 @@ def _normal_equations(
     """In float32: it only sets the direction of a step, which is then judged in float64."""
     single = jax.device_put(jax.tree.map(np.float32, (parameters, fixed)))
     root = np.sqrt(curvature)
-    weighted_rows = np.column_stack([rows, root]).astype(np.float32)
-    jacobian = in_chunks(partial(_jacobian, model, *single), weighted_rows)
-    gradient = np.where(root > 0, slope / root, 0).astype(np.float32) @ jacobian
-    return linalg.blas.ssyrk(1.0, jacobian.T), gradient.astype(float)
+    chunks = _padded_chunks(rows, root)
+    pulls = _padded_chunks(np.where(root > 0, slope / root, 0))[..., 0]
+    size = flatten(parameters).size
+    gram, gradient = np.zeros((size, size), np.float32, order="F"), np.zeros(size)
+    # A chunk at a time stays in the cache, where the whole Jacobian would not.
+    for chunk, pull in zip(chunks, pulls, strict=True):
+        jacobian = np.asarray(_jacobian(model, *single, chunk))
+        gram = linalg.blas.ssyrk(1.0, jacobian.T, 1.0, gram, overwrite_c=True)
+        gradient += linalg.blas.sgemv(1.0, jacobian.T, pull)
+    return gram, gradient
+
+
+def _padded_chunks(*columns: np.ndarray) -> np.ndarray:
+    """(chunks, rows, columns) in float32. The rows of zeros at the end have no weight."""
+    table = np.column_stack(columns).astype(np.float32)
+    return np.pad(table, [(0, -len(table) % _CHUNK), (0, 0)]).reshape(-1, _CHUNK, table.shape[1])
 
 
 def _cholesky(gram: np.ndarray, ridge: np.ndarray) -> np.ndarray | None:
