@@ -5,7 +5,6 @@ python benchmarks/runs_busy.py [PARAMETERS]
 The model sleeps for a log-normal time, so two cores are enough.
 """
 
-import itertools
 import multiprocessing
 import os
 import sys
@@ -71,7 +70,7 @@ def measure_emcee(dim, walkers, steps):
 if __name__ == "__main__":
     dim = int(sys.argv[1]) if sys.argv[1:] else 8
     spawn = multiprocessing.get_context("spawn")
-    for chains, seed in itertools.product([WORKERS, 2 * WORKERS], range(3)):
+    for chains, seed in [(2 * WORKERS, 0), (2 * WORKERS, 1), (2 * WORKERS, 2), (WORKERS, 1)]:
         # A fresh process each time, so that every run pays for compiling.
         (run := spawn.Process(target=measure_leapfit, args=(dim, chains, seed))).start()
         run.join()
