@@ -11,9 +11,7 @@ from scipy.special import expit
 from ..energy.squares import Mode, Wall, Weights, smooth_energy, stretch_matrix, wall_logit
 from .levenberg import flatten, minimise, predict
 
-_ACCURATE = (
-    0.01  # nats: far closer than acceptance needs, so that ridges are followed past the data
-)
+_ACCURATE = 0.01  # nats: closer than acceptance needs, to follow ridges past the data
 _MOST_DECAY = 20.0  # decay shrinks the weights, which asks for more decay: stop that spiral
 _WALL_UNITS, _WALL_DECAY = 16, 0.2
 _MOST_WEIGHTS = 2_400
