@@ -12,7 +12,7 @@ from .rounds import Context
 from .schedule import FEWEST_FOR_DRIFT, SETTLED
 from .state import Epoch, State
 
-_VAST_GROWTH, _CONFIRMING_REFITS = 100, 3
+VAST_GROWTH, _CONFIRMING_REFITS = 100, 3
 
 
 def begin_epoch(state: State) -> State:
@@ -30,7 +30,7 @@ def keep(state: State, proposals: np.ndarray, draws: np.ndarray, context: Contex
     if state.previous and last.draws.size >= FEWEST_FOR_DRIFT:
         found = newly_found(last.guide, state.previous, calls.points[last.draws.ravel()])
         # An improper posterior can seem to settle for one refit, on its way out.
-        vast = bool(state.spread_past(_VAST_GROWTH, context.problem.space).any())
+        vast = bool(state.spread_past(VAST_GROWTH, context.problem.space).any())
         unconfirmed = vast and len(older) < _CONFIRMING_REFITS
         state = replace(state, drifting=found > SETTLED or unconfirmed)
     return replace(state, epochs=(*older, last))

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from .._types import Report
+from .epochs import VAST_GROWTH
 from .evidence import log_evidence
 from .noise import describe_noise, too_noisy
 from .rounds import Context
@@ -24,7 +25,7 @@ def report(state: State, context: Context) -> Report:
     return Report(
         draws,
         acceptance=float(np.mean(np.diff(draws) != 0)) if draws.shape[1] > 1 else math.nan,
-        doubts=_coverage_doubts(state),
+        doubts=_still_spreading(state, context) + _coverage_doubts(state),
         faults=improper + noise_faults + state.faults,
         notes=noise_notes + _mode_notes(state, context, draws) + state.notes,
         hopeless=bool(improper) or too_noisy(state.noise),
@@ -47,15 +48,28 @@ def _coverage_doubts(state: State) -> tuple[str, ...]:
 
 
 def _spreading(state: State, context: Context) -> tuple[str, ...]:
-    space = context.problem.space
-    spreading = state.spread_past(_ENDLESS_GROWTH, space)
-    if not spreading.any():
+    if not (names := _names_past(_ENDLESS_GROWTH, state, context)):
         return ()
-    names = ", ".join(space.names[i] for i in np.flatnonzero(spreading)[:5])
     return (
         f"The posterior seems improper: it spreads without end in {names}. "
         "Give finite bounds, or a proper prior.",
     )
+
+
+def _still_spreading(state: State, context: Context) -> tuple[str, ...]:
+    """The budget may end before an improper posterior has spread far enough to be sure of."""
+    names = _names_past(VAST_GROWTH, state, context)
+    if not names or not (state.coverage.gap or state.drifting) or _spreading(state, context):
+        return ()
+    return (
+        f"The posterior may be improper: it has spread over {VAST_GROWTH}-fold in {names}, and "
+        "has not settled. Give finite bounds or a proper prior, or raise max_evals.",
+    )
+
+
+def _names_past(factor: float, state: State, context: Context) -> str:
+    space = context.problem.space
+    return ", ".join(space.names[i] for i in np.flatnonzero(state.spread_past(factor, space))[:5])
 
 
 def _piling(state: State, context: Context) -> tuple[str, ...]:
