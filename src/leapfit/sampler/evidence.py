@@ -21,7 +21,7 @@ from .._calls import Calls
 from ..dynamics.wander import reference_energy, reshape
 from ..energy.compiled import quick_jit
 from ..energy.squares import Frame
-from ..training.levenberg import in_chunks
+from ..training.chunks import in_chunks
 from .frames import draw
 from .guide import Guide
 from .rounds import Context

@@ -13,7 +13,7 @@ import numpy as np
 from .._space import Space
 from ..energy.compiled import quick_jit
 from ..energy.squares import Frame, Mode, SumOfSquares, inputs, mode_energy
-from ..training.levenberg import in_chunks
+from ..training.chunks import in_chunks
 from ..training.values import (
     Relevance,
     blank_wall,

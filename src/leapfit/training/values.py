@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import expit
 
 from ..energy.squares import Mode, Wall, Weights, smooth_energy, stretch_matrix, wall_logit
-from .levenberg import flatten, minimise, predict
+from .chunks import flatten, predict
+from .levenberg import minimise
 
 _ACCURATE = 0.01  # nats: closer than acceptance needs, to follow ridges past the data
 _MOST_DECAY = 20.0  # decay shrinks the weights, which asks for more decay: stop that spiral
