@@ -8,7 +8,7 @@ import pytest
 from sampler.truth import assert_evidence, assert_exact, normal, sample, worst_z, z_score
 
 import leapfit
-from leapfit.sampler import evidence, schedule, strays
+from leapfit.sampler import coverage, evidence, schedule, strays
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -160,3 +160,12 @@ def test_a_hopeless_surrogate_gives_no_evidence():
     assert not result.converged
     assert result.draws.size
     assert math.isnan(result.log_evidence)
+
+
+def test_one_chains_stay_in_a_tail_does_not_discredit_earlier_draws():
+    log_weights = np.random.default_rng(0).normal(size=(16, 19)) / 4
+    stay, spread = log_weights.copy(), log_weights.copy()
+    stay[0] += 10
+    spread[:, 0] += 10
+    assert not coverage.chains_find_mass(stay, noise=0)
+    assert coverage.chains_find_mass(spread, noise=0)

@@ -74,8 +74,21 @@ def underrated(log_weights: np.ndarray, noise: float) -> np.ndarray:
 
 def lacks_mass(log_weights: np.ndarray, noise: float) -> bool:
     """Whether more than a tolerable share of exact draws are underrated."""
-    tolerated = 1.5 * TOLERATED * len(log_weights)
-    return bool(underrated(log_weights, noise).sum() > tolerated + 2 * math.sqrt(tolerated))
+    return _intolerable(underrated(log_weights, noise).sum(), log_weights.size)
+
+
+def chains_find_mass(log_weights: np.ndarray, noise: float) -> bool:
+    """Likewise for (chains, draws), where no chain counts for more than the next.
+
+    One chain's stay in a far tail can fill a short round, and says little of the mass there.
+    """
+    *others, _ = np.sort(underrated(log_weights, noise).sum(1))
+    return _intolerable(sum(others) + others[-1], log_weights.size)
+
+
+def _intolerable(count: int, draws: int) -> bool:
+    tolerated = 1.5 * TOLERATED * draws
+    return bool(count > tolerated + 2 * math.sqrt(tolerated))
 
 
 def newly_found(guide: Guide, previous: Guide, x: np.ndarray) -> float:

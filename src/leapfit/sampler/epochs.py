@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._calls import Calls
-from .coverage import lacks_mass, newly_found
+from .coverage import chains_find_mass, lacks_mass, newly_found
 from .rounds import Context
 from .schedule import FEWEST_FOR_DRIFT, SETTLED
 from .state import Epoch, State
@@ -39,9 +39,12 @@ def keep(state: State, proposals: np.ndarray, draws: np.ndarray, context: Contex
 def _trusted(epochs: list[Epoch], calls: Calls, noise: float) -> list[Epoch]:
     """A surrogate that proves to have lacked mass takes its draws, and all earlier, with it."""
     for i in reversed(range(len(epochs) - 1)):
-        guide, ids = epochs[i].guide, np.concatenate([e.draws.ravel() for e in epochs[i:]])
-        log_weights = guide.log_weights(calls.points[ids], calls.values(ids), guide.cool)
+        guide, ids = epochs[i].guide, np.hstack([e.draws for e in epochs[i:]])
+        log_weights = guide.log_weights(
+            calls.points[ids.ravel()], calls.values(ids.ravel()), guide.cool
+        ).reshape(ids.shape)
+        later = log_weights[:, epochs[i].draws.shape[1] :]
         # Its own draws show where it made chains stick, and later ones where it kept them out.
-        if lacks_mass(log_weights, noise) or lacks_mass(log_weights[epochs[i].draws.size :], noise):
+        if lacks_mass(log_weights, noise) or chains_find_mass(later, noise):
             return epochs[i + 1 :]
     return epochs

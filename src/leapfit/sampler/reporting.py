@@ -20,12 +20,13 @@ def report(state: State, context: Context) -> Report:
     problem = context.problem
     draws = np.hstack([Report.empty(problem.chains).draws, *(e.draws for e in state.epochs)])
     improper = _spreading(state, context) + _piling(state, context)
+    suspected = () if improper else _still_spreading(state, context)
     noise_faults, noise_notes = describe_noise(state.noise, problem.noisy)
     evidence, error = log_evidence(state.epochs, context.calls)
     return Report(
         draws,
         acceptance=float(np.mean(np.diff(draws) != 0)) if draws.shape[1] > 1 else math.nan,
-        doubts=_still_spreading(state, context) + _coverage_doubts(state),
+        doubts=suspected + _coverage_doubts(state),
         faults=improper + noise_faults + state.faults,
         notes=noise_notes + _mode_notes(state, context, draws) + state.notes,
         hopeless=bool(improper) or too_noisy(state.noise),
@@ -59,7 +60,7 @@ def _spreading(state: State, context: Context) -> tuple[str, ...]:
 def _still_spreading(state: State, context: Context) -> tuple[str, ...]:
     """The budget may end before an improper posterior has spread far enough to be sure of."""
     names = _names_past(VAST_GROWTH, state, context)
-    if not names or not (state.coverage.gap or state.drifting) or _spreading(state, context):
+    if not names or not (state.coverage.gap or state.drifting):
         return ()
     return (
         f"The posterior may be improper: it has spread over {VAST_GROWTH}-fold in {names}, and "
