@@ -49,8 +49,7 @@ def test_both_arms_of_a_thin_curved_ridge_are_found(seed):
     def log_prob(x):
         return normal(np.r_[x[0], 10 * (x[1] - x[0] ** 2)])
 
-    # The variance of x1 is a fourth moment of x0, whose error is Gaussian only with many draws.
-    result = sample(log_prob, [0.1, 0], seed=seed, ess=1500)
+    result = sample(log_prob, [0.1, 0], seed=seed)
     assert_exact(result, [0, 1], [1, math.sqrt(2.01)])
     assert_evidence(result, LOG_2PI - math.log(10))
 
