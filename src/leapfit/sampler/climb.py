@@ -41,8 +41,9 @@ def climb(
     noise: float,
     budget: float,
     known: Callable[[np.ndarray, float], bool] = lambda centre, value: False,
+    leads_to_known: Callable[[np.ndarray, float], Quest[bool]] | None = None,
 ) -> Quest[Peak | None]:
-    """Climb with about `budget` calls. Gives None on reaching a `known` place.
+    """Climb with about `budget` calls. Gives None at a `known` place, or one that leads there.
 
     The peak returned is the one with most mass along the way, not the highest: the highest point
     of a funnel is far down its neck.
@@ -87,7 +88,7 @@ def climb(
                 length, gain = (length, gain) if np.isfinite(gain) else (0, 0)
             last = (length * direction, np.linalg.solve(found.steps.T, found.slope))
             centre, value, budget = centre + last[0], value + gain, budget - len(_LINE)
-        if known(centre, value):
+        if known(centre, value) or (leads_to_known and (yield from leads_to_known(centre, value))):
             return None
         if gain <= small and (stalled or measured):
             break

@@ -9,6 +9,7 @@ from .._calls import SEARCH
 from .._space import Space
 from .climb import Peak, climb, pursue
 from .frames import make_frame
+from .probe import Quest
 from .rounds import Asking, Context
 from .start import rough_scale
 from .warp import Warp
@@ -16,7 +17,8 @@ from .warp import Warp
 MOST_MODES = 12
 WORTHLESS = 12.0  # nats of mass below the best; a Laplace estimate can be wrong by several
 _MOST_GUESSES = 32
-_WAVE, _FRUITLESS_WAVES, _SCREENED = 16, 3, 64
+_WAVE, _FRUITLESS_WAVES, _SCREENED = 12, 3, 128
+_UP_THE_SLOPE = (0.05, 0.25, 0.5, 0.75)  # shares of the way to a known peak
 
 
 class Ascent:
@@ -72,8 +74,9 @@ class Ascent:
             return
         space, budget = self.space, self.calls_left / len(ids)
         scales = 0.1 * rough_scale(space, self.context.calls.points[ids])
+        stops = self._is_known, self._rises_to_a_peak
         quests = [
-            climb(u, value, np.diag(scale), space.period, self.noise, budget, self._is_known)
+            climb(u, value, np.diag(scale), space.period, self.noise, budget, *stops)
             for u, value, scale in zip(*self._locate(ids), scales, strict=True)
         ]
         found = yield from pursue(self.context, self.warp, quests)
@@ -96,6 +99,19 @@ class Ascent:
             return False
         no_higher = value < np.array([peak.value for peak in self.peaks]) + 2 + 3 * self.noise
         return bool(np.any(no_higher & (self._falls(u) < 1 + self.space.dim / 2)))
+
+    def _rises_to_a_peak(self, u: np.ndarray, value: float) -> Quest[bool]:
+        """Whether the straight way to a known peak is all uphill: far cheaper than the climb."""
+        if not self.peaks:
+            return False
+        heights = np.array([peak.value for peak in self.peaks])
+        peak = self.peaks[int(np.argmax(heights - self._falls(u)))]
+        for share in _UP_THE_SLOPE:
+            point = u - share * self.space.offset(u, peak.centre)
+            before, value = value, (yield point[None])[0]
+            if not before < value < peak.value:
+                return False
+        return True
 
     def _is_new(self, peak: Peak) -> Asking[bool]:
         if self._is_known(peak.centre, peak.value):
