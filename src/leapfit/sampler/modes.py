@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import ndimage
 from scipy.stats import qmc
 
 from .._calls import SEARCH
@@ -17,7 +18,8 @@ from .warp import Warp
 MOST_MODES = 12
 WORTHLESS = 12.0  # nats of mass below the best; a Laplace estimate can be wrong by several
 _MOST_GUESSES = 32
-_WAVE, _FRUITLESS_WAVES, _SCREENED = 12, 3, 128
+_WAVE, _FRUITLESS_WAVES = 12, 3
+_NEIGHBOURS = 25  # scattered points that set the usual value at a distance from the peaks
 _UP_THE_SLOPE = (0.05, 0.25, 0.5, 0.75)  # shares of the way to a known peak
 
 
@@ -57,13 +59,14 @@ class Ascent:
         """Climb in waves from scattered points. True if new modes stopped turning up."""
         low, high = _search_box(self.space, self.context.problem.guesses)
         sobol = qmc.Sobol(self.space.dim, rng=self.context.rng.integers(2**63))
-        fruitless = 0
+        # About a quarter of the cost of a wave. Sobol's points are balanced in powers of two.
+        screened, fruitless = 2 ** int(np.clip(np.ceil(np.log2(32 * self.space.dim)), 7, 9)), 0
         while fruitless < _FRUITLESS_WAVES and len(self.worthy) <= MOST_MODES:
-            if self.calls_left < _SCREENED + _WAVE * (4 * self.space.dim + 8):
+            if self.calls_left < screened + _WAVE * (4 * self.space.dim + 8):
                 return False
             first = len(self.context.calls)
-            yield from self.context.values(low + (high - low) * sobol.random(_SCREENED), SEARCH)
-            ids = first + np.arange(_SCREENED)
+            yield from self.context.values(low + (high - low) * sobol.random(screened), SEARCH)
+            ids = first + np.arange(screened)
             before = len(self.worthy)
             yield from self.climb_from(self._promising(ids))
             fruitless = 0 if len(self.worthy) != before else fruitless + 1
@@ -144,16 +147,31 @@ class Ascent:
     def _promising(self, ids: np.ndarray) -> np.ndarray:
         """The highest points, those that the known peaks explain least, and some at random."""
         ids = ids[np.isfinite(self.context.calls.values(ids))]
-        u, values = self._locate(ids)
-        heights = np.array([peak.value for peak in self.peaks])[:, None]
-        explained = (heights - self._falls(u)).max(0)
-        unexplained = (values - explained) / (heights.max() - explained + 1)
+        x, values = self.context.calls.points[ids], self.context.calls.values(ids)
+        explained = np.max([self._tail(peak, x) for peak in self.peaks], axis=0)
+        unexplained = _unexplained(values, explained, max(peak.value for peak in self.peaks))
         order = np.r_[
             np.argsort(-values)[: _WAVE // 4],
             np.argsort(-unexplained)[: _WAVE // 2],
             np.arange(len(ids)),
         ]
         return ids[list(dict.fromkeys(order))[:_WAVE]]
+
+    def _tail(self, peak: Peak, x: np.ndarray) -> np.ndarray:
+        """A peak's Gaussian in the user's units: free coordinates stretch the rim of the box."""
+        step = 0.1 * np.linalg.norm(peak.root, axis=1)
+        low, centre, high = self.warp.bounded(peak.centre + np.outer([-1, 0, 1], step))
+        slope = np.maximum((high - low) / (2 * step), 1e-12)
+        z = np.linalg.solve(peak.root, (self.space.offset(x, centre) / slope).T)
+        return peak.value - self.warp.log_jacobian(centre) - 0.5 * np.sum(z**2, axis=0)
+
+
+def _unexplained(values: np.ndarray, explained: np.ndarray, top: float) -> np.ndarray:
+    """How much higher each value is than those of points as far out, whatever the tails' shape."""
+    drop, expected = (np.log1p(np.maximum(top - level, 0)) for level in (values, explained))
+    order, residual = np.argsort(expected), expected - drop
+    residual[order] -= ndimage.median_filter(residual[order], _NEIGHBOURS)
+    return residual
 
 
 def _search_box(space: Space, guesses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
