@@ -140,6 +140,14 @@ def test_a_discrete_column_is_named_and_its_values_keep_their_probabilities():
     np.testing.assert_allclose(shares, np.bincount(counts) / 1000, atol=0.04)
 
 
+def test_a_short_wide_table_is_fitted_by_the_base_alone():
+    truth = stats.multivariate_normal(cov=0.5 + 0.5 * np.eye(5), seed=0)
+    model, fresh = leapfit.fit(truth.rvs(300), seed=0, progress=False), truth.rvs(5000)
+    assert "correcting network" not in model.history
+    # The best Gaussian loses about half its 20 parameters over the rows, or 0.033.
+    assert 0 < np.mean(truth.logpdf(fresh) - model.log_pdf(fresh)) < 0.12
+
+
 def test_correlated_columns_in_six_dimensions():
     """Here the base is autoregressive too, and the contrasts are Hamiltonian."""
     rng = np.random.default_rng(0)

@@ -70,11 +70,11 @@ def train(
     table = read_rows(rows, keep_single=True)[0]
     rng, shares = np.random.default_rng(seed), np.cumsum(read_weights(weights, len(table)))
     if bijection is not None:
-        warn_if_blind(bijection, jnp.asarray(table[:8]))
+        warn_if_blind(bijection, jax.device_put(table[:8]))
     parameters, fixed = eqx.partition(jax.tree.map(_on_device, energy), trainable)
     if not jax.tree.leaves(parameters):
         raise InputError("The energy has nothing to train. Hold its parameters as float arrays.")
-    state = _State(parameters, parameters, optimizer.init(parameters))
+    state = _State(parameters, parameters, _first_memory(optimizer, parameters))
     bursts = math.ceil(steps / BURST)
     count = np.arange(bursts * BURST).reshape(bursts, BURST)
     rates = (count < steps) * (1.0 if schedule is None else schedule(count / steps))
@@ -105,7 +105,13 @@ def train(
 
 def _on_device(leaf: Any) -> Any:
     # An explicit type, or a weakly typed parameter would compile the burst twice.
-    return jnp.array(np.asarray(leaf)) if eqx.is_inexact_array(leaf) else leaf
+    return jax.device_put(np.asarray(leaf)) if eqx.is_inexact_array(leaf) else leaf
+
+
+@quick_jit(eqx.filter_jit)
+def _first_memory(optimizer: optax.GradientTransformation, parameters: Any) -> optax.OptState:
+    """Compiled whole, or each shape of parameter would be compiled alone."""
+    return optimizer.init(parameters)
 
 
 def _pick(rng: np.random.Generator, shares: np.ndarray, count: int) -> np.ndarray:

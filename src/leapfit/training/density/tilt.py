@@ -25,6 +25,7 @@ from .sample import Sample
 
 KERNELS: dict[str, Callable[..., Any]] = {"kernel-lite": fit_lite, "kernel-finite": fit_finite}
 CONFINEMENT = 0.5  # the precision of the Gaussian factor on a kernel energy, in whitened units
+_FEWEST_TO_CORRECT = 500  # rows: with fewer, a correction takes most of the time and gains nothing
 
 
 class Tilting(NamedTuple):
@@ -60,13 +61,17 @@ def fit_tilt(
     watch: Watch,
     rng: np.random.Generator,
 ) -> Tilting:
+    few = sample.size < _FEWEST_TO_CORRECT and objective == "bce" and bijection is None
+    tried = [one for one in designs(sample.rows.shape[1]) if one.stands_alone or not few]
+    if not tried:
+        return Tilting(None, 0.0, {})
     training, held = sample.training(), sample.held_out()
     judge = Judge(base, held, rng)
     if objective in KERNELS:
         gain, tilt, _ = judge.pool([_fit_kernel(objective, training, turn, rng)])
         return Tilting(tilt, gain, {})
     runs: list[tuple[Design, Training]] = []
-    for design in designs(sample.rows.shape[1]):
+    for design in tried:
         try:
             run = fit_network(design, training, turn, base, objective, bijection, judge, watch, rng)
             runs.append((design, run))
