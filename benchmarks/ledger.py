@@ -4,20 +4,46 @@ import json
 import multiprocessing
 import re
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 OUTPUT, DOCS = ROOT / "bench-output", ROOT / "docs"
+SHIPPED = (
+    ROOT / "benchmarks" / "peers" / "measured.json"
+)  # hours of runs that leapfit cannot change
+
+
+def _key(function, arguments):
+    return f"{function.__name__}/{'_'.join(map(str, arguments))}".replace(" ", "-")
 
 
 def _file(function, arguments):
-    return OUTPUT / function.__name__ / ("_".join(map(str, arguments)).replace(" ", "-") + ".json")
+    return OUTPUT / f"{_key(function, arguments)}.json"
+
+
+@cache
+def _shipped():
+    return json.loads(SHIPPED.read_text()) if SHIPPED.exists() else {}
+
+
+def ship(measurements):
+    """Keep measurements, each a function and its arguments, with the repository."""
+    found = {_key(function, rest): recall(function, *rest) for function, *rest in measurements}
+    lines = (
+        f"{json.dumps(key)}:{json.dumps(value, separators=(',', ':'))}"
+        for key, value in found.items()
+        if value is not None
+    )
+    SHIPPED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def recall(function, *arguments):
     """What `function(*arguments)` gave, or None if it has not been measured."""
     file = _file(function, arguments)
-    return json.loads(file.read_text()) if file.exists() else None
+    if file.exists():
+        return json.loads(file.read_text())
+    return _shipped().get(_key(function, arguments))
 
 
 def measure(function, *arguments, fresh_process=False):

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.stats import gmean
 
-from ..ledger import measure, publish, recall, save
+from ..ledger import measure, publish, recall, save, ship
 from .posteriors import POSTERIORS, true_moments
 from .samplers import OURS, PEERS
 from .trial import Enough, Trial, cost
@@ -25,7 +25,7 @@ def sample(sampler, settings, problem, seed):
     trial = Trial(POSTERIORS[problem](), recall(true_moments, problem))
     with contextlib.suppress(Enough):
         SAMPLERS[sampler][settings](trial, seed)
-    return trial.looks
+    return [[float(f"{value:.4g}") for value in look] for look in trial.looks]
 
 
 def runs(sampler, settings, problem):
@@ -71,6 +71,12 @@ def report():
     save(picture(table), "calls")
 
 
+def ship_peers():
+    tried = [(name, settings, p) for name in PEERS for settings in PEERS[name] for p in POSTERIORS]
+    truths = [(true_moments, problem) for problem in POSTERIORS]
+    ship(truths + [(sample, *run) for one in tried for run in runs(*one)])
+
+
 def picture(table):
     figure = Figure((9, 4.2), layout="constrained")
     axes, places = figure.subplots(), np.arange(len(POSTERIORS))
@@ -97,5 +103,6 @@ if __name__ == "__main__":
             for problem in POSTERIORS:
                 for run in runs(sampler, settings, problem):
                     measure(sample, *run, fresh_process=True)
+    ship_peers()
     if not sys.argv[1:]:
         report()

@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 TARGET = 1 / 1000  # the error of a thousand independent draws
-MOST_CALLS, MOST_SECONDS = 600_000, 1200
+MOST_CALLS, MOST_SECONDS = 200_000, 1200
 
 
 class Enough(Exception):
