@@ -9,9 +9,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 OUTPUT, DOCS = ROOT / "bench-output", ROOT / "docs"
-SHIPPED = (
-    ROOT / "benchmarks" / "peers" / "measured.json"
-)  # hours of runs that leapfit cannot change
+# Hours of the peers' runs, which no change to leapfit can outdate. Delete it to run them again.
+SHIPPED = ROOT / "benchmarks" / "peers" / "measured.json"
 
 
 def _key(function, arguments):
