@@ -17,6 +17,7 @@ from .warp import Warp
 _LINE = np.array([0.01, 0.05, 0.2, 0.5, 1.0, 1.6, 3.0, 8.0])
 _FIRST_PASSES, _LATER_PASSES = 16, 3
 _PATIENCE = 4
+_REPEATS = 4
 _MOST_ITERATIONS = 200
 
 
@@ -49,6 +50,9 @@ def climb(
     of a funnel is far down its neck.
     """
     dim = len(centre)
+    if noise:  # one lucky value would pass for a sharp peak along every axis
+        repeats = yield np.tile(centre, (_REPEATS, 1))
+        value = float(np.median(np.r_[value, repeats[np.isfinite(repeats)]]))
     pairs = dim * (dim - 1) // 2
     best, endless = None, np.zeros(dim, dtype=bool)
     last: tuple[np.ndarray, np.ndarray] | None = None
