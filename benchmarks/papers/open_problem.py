@@ -21,6 +21,7 @@ from .remedies import METHODS, langevin, trained
 DIMENSIONS, COUNT = (2, 8, 32, 64), 1000
 ON_DIGITS = {
     "components": ["Unit shifts", "Regularised", "Telescoped", "Hamiltonian", "Mixture", "fit"],
+    "blurred components": ["Unit shifts", "Regularised", "Telescoped", "Hamiltonian"],
     "pixels": ["Unit shifts", "Hamiltonian", "Mixture", "fit"],
 }
 
@@ -45,10 +46,18 @@ def generate(method, rows):
         model = GaussianMixture(20, reg_covar=1e-3, random_state=0).fit(rows)
         return np.random.default_rng(0).permutation(model.sample(COUNT)[0])
     if method == "fit":
+        bounds = [(0, 1.05)] * 784 if rows.shape[1] == 784 else None
         with warnings.catch_warnings(action="ignore"):  # most pixels have a spike at black
-            return leapfit.fit(rows, seed=0, progress=False).sample(COUNT, seed=0)
+            return leapfit.fit(rows, bounds=bounds, seed=0, progress=False).sample(COUNT, seed=0)
     centre, scale = rows.mean(0), rows.std(0).mean()
     return centre + scale * np.asarray(langevin(trained(method, (rows - centre) / scale), COUNT))
+
+
+def generate_from_blurred(method, rows):
+    """Noise keeps a network from learning the rows by heart, and heat frees chains from pits."""
+    scale, copies = rows.std(0), np.repeat(rows, 50, axis=0)
+    blurred = copies / scale + 0.3 * np.random.default_rng(0).normal(size=copies.shape)
+    return scale * np.asarray(langevin(trained(method, blurred, steps=6000), COUNT, heat=4.0))
 
 
 def on_digits(method, space):
@@ -57,10 +66,10 @@ def on_digits(method, space):
     pixels = pixels / 255 + 0.05 * np.random.default_rng(0).random(pixels.shape)
     rows, held, labels, _ = train_test_split(pixels, labels, test_size=COUNT, random_state=0)
     to_pixels = np.asarray
-    if space == "components":
+    if space != "pixels":
         pca = PCA(32, random_state=0).fit(rows)
         rows, held, to_pixels = pca.transform(rows), pca.transform(held), pca.inverse_transform
-    samples = generate(method, rows)
+    samples = (generate_from_blurred if space == "blurred components" else generate)(method, rows)
     nearest = [np.median(cdist(points, rows).min(1)) for points in (samples, held)]
     return {
         "told apart": told_apart(samples, held),
@@ -71,13 +80,13 @@ def on_digits(method, space):
 
 
 def picture(found):
-    figure = Figure((10, 0.46 * len(found)), layout="constrained")
+    figure = Figure((10, 0.42 * len(found)), layout="constrained")
     for axes, ((method, space), one) in zip(
         figure.subplots(len(found)), found.items(), strict=True
     ):
         axes.imshow(np.hstack(np.reshape(one["pictures"], (-1, 28, 28))), "gray_r", vmin=0, vmax=1)
         axes.set(xticks=[], yticks=[])
-        axes.set_ylabel(f"{method}, {space}", rotation=0, ha="right", va="center")
+        axes.set_ylabel(f"{method},\n{space}", rotation=0, ha="right", va="center")
     return figure
 
 

@@ -90,21 +90,26 @@ def trained(method, rows, width=128, steps=3000):
 
 
 @eqx.filter_jit
-def langevin(energy, count, steps=1500):
-    """Chains from Gaussian noise. Metropolis corrects each step, and its size adapts."""
+def langevin(energy, count, heat=1.0, steps=1500):
+    """Chains from Gaussian noise. Metropolis corrects each step, and its size adapts.
+
+    The temperature falls from `heat` to 1, where it stays for the last quarter of the steps.
+    """
     potential = jax.vmap(jax.value_and_grad(energy))
 
-    def step(state, key):
-        (x, value, slope), size = state
+    def step(state, inputs):
+        ((x, value, slope), size), (key, chill) = state, inputs
         noise_key, accept_key = jax.random.split(key)
         momentum = jax.random.normal(noise_key, x.shape)
-        halfway = momentum - size / 2 * slope
+        halfway = momentum - size / 2 * chill * slope
         new = (y := x + size * halfway, *potential(y))
-        fall = value - new[1] + (momentum**2 - (halfway - size / 2 * new[2]) ** 2).sum(1) / 2
+        last = halfway - size / 2 * chill * new[2]
+        fall = chill * (value - new[1]) + (momentum**2 - last**2).sum(1) / 2
         accept = jnp.log(jax.random.uniform(accept_key, count)) < fall
         kept = tuple(jnp.where(accept, a.T, b.T).T for a, b in zip(new, state[0], strict=True))
         return (kept, size * jnp.exp(0.2 * (accept.mean() - 0.57))), None
 
     x = jax.random.normal(jax.random.key(1), (count, len(energy.direct)))
     keys = jax.random.split(jax.random.key(2), steps)
-    return jax.lax.scan(step, ((x, *potential(x)), jnp.array(0.1)), keys)[0][0][0]
+    chills = heat ** jnp.minimum(jnp.linspace(-1, 1 / 3, steps), 0)
+    return jax.lax.scan(step, ((x, *potential(x)), jnp.array(0.1)), (keys, chills))[0][0][0]

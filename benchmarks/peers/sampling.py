@@ -4,6 +4,7 @@ python -m benchmarks.peers.sampling [SAMPLER ...]
 """
 
 import contextlib
+import math
 import sys
 import warnings
 
@@ -18,6 +19,7 @@ from .trial import Enough, Trial, cost
 
 SAMPLERS = OURS | PEERS
 SEEDS = {"leapfit": 5, "emcee": 3, "PINTS": 3}  # the others take minutes a run, and get one
+UNMEASURED = (math.inf, math.inf, False)
 
 
 def sample(sampler, settings, problem, seed):
@@ -33,15 +35,15 @@ def runs(sampler, settings, problem):
 
 
 def costs(sampler, problem):
-    """At the recommended settings, and at the best."""
-    found = [
-        cost([recall(sample, *run) for run in runs(sampler, settings, problem)])
-        for settings in SAMPLERS[sampler]
-    ]
+    """At the recommended settings, and at the best of those measured."""
+    tries = ([recall(sample, *run) for run in runs(sampler, s, problem)] for s in SAMPLERS[sampler])
+    found = [cost(looks) if all(looks) else UNMEASURED for looks in tries]
     return found[0], min(found)
 
 
 def show(calls, _, extrapolated):
+    if math.isinf(calls):
+        return "not run"
     if calls > 1e7:
         return "over 1e7"
     return f"{'~' * int(extrapolated)}{float(f'{calls:.2g}'):,.0f}"
@@ -104,5 +106,4 @@ if __name__ == "__main__":
                 for run in runs(sampler, settings, problem):
                     measure(sample, *run, fresh_process=True)
     ship_peers()
-    if not sys.argv[1:]:
-        report()
+    report()
