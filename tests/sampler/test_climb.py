@@ -1,23 +1,41 @@
-"""The scales that a climb finds, against a Gaussian's own."""
+"""The scales that a climb finds through noise, against a Gaussian's own."""
 
 import numpy as np
 import pytest
 
 from leapfit.sampler.climb import climb
 
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # a run silences these itself
+DIM, NOISE = 6, 0.5
 
-@pytest.mark.filterwarnings("ignore:divide by zero")  # a run silences these itself
+
+def scales(start, first_error, errors):
+    """Of the peak found on a standard normal. `errors(n)` is added to each batch of n values."""
+    start = np.full(DIM, start)
+    value = first_error - start @ start / 2
+    quest = climb(start, value, np.eye(DIM) / 100, np.full(DIM, np.inf), NOISE, budget=500)
+    points = next(quest)
+    while True:
+        try:
+            points = quest.send(errors(len(points)) - np.sum(points**2, axis=1) / 2)
+        except StopIteration as end:
+            return np.linalg.svd(end.value.root)[1]
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_lucky_first_value_is_not_taken_for_a_sharp_peak(seed):
-    rng, noise, luck = np.random.default_rng(seed), 0.5, 4.0
-    quest = climb(np.zeros(6), luck, np.eye(6) / 100, np.full(6, np.inf), noise, budget=500)
+    rng = np.random.default_rng(seed)
+    found = scales(0.0, 4.0, lambda n: rng.normal(0, NOISE, n))
+    np.testing.assert_allclose(np.log(found), 0, atol=np.log(2))
 
-    def answer():
-        points = next(quest)
-        while True:
-            try:
-                points = quest.send(rng.normal(-0.5 * np.sum(points**2, axis=1), noise))
-            except StopIteration as end:
-                return end.value
 
-    np.testing.assert_allclose(np.log(np.linalg.svd(answer().root)[1]), 0, atol=np.log(2))
+@pytest.mark.parametrize("seed", range(5))
+def test_one_wild_value_in_a_probe_does_not_flatten_the_shape(seed):
+    rng = np.random.default_rng(seed)
+    spoilt = iter([True])
+
+    def errors(n):
+        wild = n == 2 * DIM and next(spoilt, False)
+        return rng.normal(0, NOISE, n) + 5 * wild * (np.arange(n) == 0)
+
+    np.testing.assert_allclose(np.log(scales(2.0, 0.0, errors)), 0, atol=np.log(3))

@@ -55,7 +55,7 @@ def climb(
         value = float(np.median(np.r_[value, repeats[np.isfinite(repeats)]]))
     pairs = dim * (dim - 1) // 2
     best, endless = None, np.zeros(dim, dtype=bool)
-    last: tuple[np.ndarray, np.ndarray] | None = None
+    last: tuple[np.ndarray, Probe] | None = None
     since_hessian, since_better, stalled = 0, 0, False
     for iteration in range(_MOST_ITERATIONS):
         drop = _drop(value, noise)
@@ -73,7 +73,7 @@ def climb(
             shape = shape @ _inverse_root(shape @ hessian @ shape)
             since_hessian, budget = 0, budget - pairs
         elif last is not None:
-            shape = _secant_update(shape, found, *last)
+            shape = _secant_update(shape, found, *last, noise)
         root = found.steps @ shape
         if best is None or peak.log_mass > best[0] - 0.5:
             since_better *= best is not None and peak.log_mass < best[0] + 0.5
@@ -90,7 +90,7 @@ def climb(
             if noise and gain:  # the best of several noisy values is too high
                 gain = (yield (centre + length * direction)[None])[0] - value
                 length, gain = (length, gain) if np.isfinite(gain) else (0, 0)
-            last = (length * direction, np.linalg.solve(found.steps.T, found.slope))
+            last = (length * direction, found)
             centre, value, budget = centre + last[0], value + gain, budget - len(_LINE)
         if known(centre, value) or (leads_to_known and (yield from leads_to_known(centre, value))):
             return None
@@ -177,11 +177,16 @@ def _inverse_root(hessian: np.ndarray) -> np.ndarray:
 
 
 def _secant_update(
-    shape: np.ndarray, found: Probe, move: np.ndarray, old_gradient: np.ndarray
+    shape: np.ndarray, found: Probe, move: np.ndarray, earlier: Probe, noise: float
 ) -> np.ndarray:
     """BFGS, applied to a square root of the inverse Hessian."""
-    s = np.linalg.solve(found.steps @ shape, move)
+    root = found.steps @ shape
+    old_gradient = np.linalg.solve(earlier.steps.T, earlier.slope)
+    s = np.linalg.solve(root, move)
     y = (old_gradient @ found.steps - found.slope) @ shape
-    if not s @ y > 1e-4 * max(s @ s, y @ y):
+    # After short steps or a short move `y` is mostly noise, and would flatten the shape to a plane.
+    if noise and noise * np.abs(np.linalg.solve(earlier.steps, root)).max() > 1:
+        return shape
+    if not s @ y > max(1e-4 * max(s @ s, y @ y), 4 * noise):
         return shape
     return shape + np.outer(shape @ s, s / math.sqrt((s @ s) * (s @ y)) - y / (s @ y))
