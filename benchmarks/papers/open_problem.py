@@ -46,9 +46,8 @@ def generate(method, rows):
         model = GaussianMixture(20, reg_covar=1e-3, random_state=0).fit(rows)
         return np.random.default_rng(0).permutation(model.sample(COUNT)[0])
     if method == "fit":
-        bounds = [(0, 1.05)] * 784 if rows.shape[1] == 784 else None
         with warnings.catch_warnings(action="ignore"):  # most pixels have a spike at black
-            return leapfit.fit(rows, bounds=bounds, seed=0, progress=False).sample(COUNT, seed=0)
+            return leapfit.fit(rows, seed=0, progress=False).sample(COUNT, seed=0)
     centre, scale = rows.mean(0), rows.std(0).mean()
     return centre + scale * np.asarray(langevin(trained(method, (rows - centre) / scale), COUNT))
 

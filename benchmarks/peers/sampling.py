@@ -52,8 +52,9 @@ def show(calls, _, extrapolated):
 def report():
     table = {name: {problem: costs(name, problem) for problem in POSTERIORS} for name in SAMPLERS}
     ours = {problem: pair[0] for problem, pair in table["leapfit"].items()}
+    idle = {name for name, row in table.items() if min(row.values())[1] == UNMEASURED}
     for which, title in enumerate(["recommended", "tuned"]):
-        names = [*(PEERS if which else SAMPLERS)]
+        names = [name for name in (PEERS if which else SAMPLERS) if name not in idle]
         leads = {p: min(table[name][p][which] for name in PEERS)[0] / ours[p][0] for p in ours}
         rows = [
             [f"`{p}`", *(show(*table[name][p][which]) for name in names), f"{lead:.1f}"]
