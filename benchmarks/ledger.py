@@ -71,7 +71,8 @@ def publish(page, name, header, rows):
     file, marker = DOCS / page, f"<!-- {name} -->\n\n"
     before, found, after = file.read_text(encoding="utf-8").partition(marker)
     before += "" if found else "\n"
-    file.write_text(before + marker + table + re.sub(r"\A(\|.*\n)*", "", after), encoding="utf-8")
+    rest = re.sub(r"\A(\|.*\n)*\n?", "", after)
+    file.write_text(before + marker + table + (rest and "\n" + rest), encoding="utf-8")
 
 
 def save(figure, name):
