@@ -101,7 +101,7 @@ def picture(table):
 if __name__ == "__main__":
     for problem in POSTERIORS:
         measure(true_moments, problem)
-    for sampler in sys.argv[1:] or SAMPLERS:
+    for sampler in ("leapfit", *(sys.argv[1:] or SAMPLERS)):  # the tables need leapfit's runs
         for settings in SAMPLERS[sampler]:
             for problem in POSTERIORS:
                 for run in runs(sampler, settings, problem):
