@@ -14,13 +14,12 @@ def leapfit(trial, seed, surrogate=None):
     # The default `ess` would stop some runs short of the target.
     sampler = Sampler(
         trial.guess, bounds=trial.bounds, multimodal=trial.multimodal and not surrogate,
-        surrogate=surrogate, ess=math.inf if surrogate else 4000, max_evals=100_000, seed=seed,
+        surrogate=surrogate, ess=4000, max_evals=30_000 if surrogate else 100_000, seed=seed,
     )  # fmt: skip
     while True:
         requests = sampler.ask()
-        trial.look(
-            lambda: (sampler.result().draws.reshape(-1, trial.dim), None), 1.08 if surrogate else 1
-        )
+        growth = 1.08 if surrogate and not sampler.done else 1  # kernels ask in small batches
+        trial.look(lambda: (sampler.result().draws.reshape(-1, trial.dim), None), growth)
         if sampler.done:
             return
         values = trial.log_prob(np.array([request.point for request in requests]))
