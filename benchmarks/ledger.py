@@ -1,16 +1,16 @@
 """Measurements kept on disk, so that a benchmark can resume; and the tables made from them."""
 
+import inspect
 import json
 import multiprocessing
 import re
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 OUTPUT, DOCS = ROOT / "bench-output", ROOT / "docs"
-# Hours of the peers' runs, which no change to leapfit can outdate. Delete it to run them again.
-SHIPPED = ROOT / "benchmarks" / "peers" / "measured.json"
 
 
 def _key(function, arguments):
@@ -21,20 +21,27 @@ def _file(function, arguments):
     return OUTPUT / f"{_key(function, arguments)}.json"
 
 
+def _shipped_file(function):
+    return Path(inspect.getfile(function)).with_name("measured.json")
+
+
 @cache
-def _shipped():
-    return json.loads(SHIPPED.read_text()) if SHIPPED.exists() else {}
+def _shipped(file):
+    return json.loads(file.read_text()) if file.exists() else {}
 
 
 def ship(measurements):
-    """Keep measurements, each a function and its arguments, with the repository."""
-    found = {_key(function, rest): recall(function, *rest) for function, *rest in measurements}
-    lines = (
-        f"{json.dumps(key)}:{json.dumps(value, separators=(',', ':'))}"
-        for key, value in found.items()
-        if value is not None
-    )
-    SHIPPED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    """Keep measurements that take hours with the repository, beside the code that made them.
+
+    Each is a function and its arguments. Delete the file to measure them again.
+    """
+    lines = defaultdict(list)
+    for function, *rest in measurements:
+        if (value := recall(function, *rest)) is not None:
+            key, text = json.dumps(_key(function, rest)), json.dumps(value, separators=(",", ":"))
+            lines[_shipped_file(function)].append(f"{key}:{text}")
+    for file, entries in lines.items():
+        file.write_text("{\n" + ",\n".join(entries) + "\n}\n")
 
 
 def recall(function, *arguments):
@@ -42,7 +49,7 @@ def recall(function, *arguments):
     file = _file(function, arguments)
     if file.exists():
         return json.loads(file.read_text())
-    return _shipped().get(_key(function, arguments))
+    return _shipped(_shipped_file(function)).get(_key(function, arguments))
 
 
 def measure(function, *arguments, fresh_process=False):

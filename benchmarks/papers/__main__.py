@@ -13,5 +13,5 @@ parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
 parser.add_argument("--full", action="store_true", help="the BCE paper's Figure 2 at full size")
 options = parser.parse_args()
 for part in options.parts or PARTS:
-    sizes = ["full"] if options.full and part == "bce_plane" else []
-    importlib.import_module(f".{part}", __package__).main(*sizes)
+    settings = {"full": options.full} if part == "bce_plane" else {}
+    importlib.import_module(f".{part}", __package__).main(**settings)

@@ -15,7 +15,7 @@ from leapfit import objectives
 from leapfit.bijections import Shift
 
 from ..densities import GRID, PLANES, SIDE, log_integral
-from ..ledger import measure, publish, save
+from ..ledger import measure, publish, recall, save, ship
 
 UNIT_SHIFTS = Shift(1.0, accuracy=None)
 RECIPES = {"quick": (128, 10_000, 1e-3), "full": (1000, 50_000, 1e-4)}  # width, steps, rate
@@ -59,16 +59,24 @@ def plane_fit(name, recipe):
     energy = jax.vmap(by_the_recipe(truth.draw(rng, 200_000), *RECIPES[recipe]))
     grid, held = -np.asarray(energy(GRID), float), truth.draw(rng, 20_000)
     kl = np.mean(truth.log_pdf(held) + np.asarray(energy(held))) + log_integral(grid)
-    return {"kl": kl, "density": np.exp(grid - grid.max()).round(3)}
+    density = np.exp(grid - grid.max()).reshape(len(SIDE), -1)[::2, ::2]
+    return {"kl": kl, "percent_of_peak": np.rint(100 * density).astype(int)}
 
 
 def planes(fits):
-    """Figure 2."""
-    figure = Figure((12, 4.2), layout="constrained")
-    for (top, bottom), (name, fit) in zip(figure.subplots(2, 6).T, fits.items(), strict=True):
-        top.hist2d(*PLANES[name].draw(np.random.default_rng(1), 300_000).T, [SIDE[::2]] * 2)
-        bottom.pcolormesh(SIDE, SIDE, np.reshape(fit["density"], (len(SIDE), -1)))
-        top.set_title(name)
+    """Figure 2: draws from each density, then a row for each recipe."""
+    figure = Figure((12, 6.2), layout="constrained")
+    top, *below = figure.subplots(1 + len(fits), len(PLANES))
+    for axes, (name, truth) in zip(top, PLANES.items(), strict=True):
+        axes.hist2d(*truth.draw(np.random.default_rng(1), 300_000).T, [SIDE[::2]] * 2)
+        axes.set_title(name)
+    for row, (recipe, found) in zip(below, fits.items(), strict=True):
+        row[0].set_ylabel(f"{recipe} recipe")
+        for axes, fit in zip(row, found, strict=True):
+            if fit:
+                axes.pcolormesh(SIDE[::2], SIDE[::2], fit["percent_of_peak"])
+            else:
+                axes.text(0.5, 0.5, "not run", ha="center")
     for axes in figure.axes:
         axes.set(xticks=[], yticks=[], aspect=1)
     return figure
@@ -88,12 +96,19 @@ def gradient_noise(objective, contrasts):
     return variance, np.sum(found.mean(0) ** 2) - variance / len(found)
 
 
-def main(recipe="quick"):
+def main(full=False):
     save(classifiers(), "bce-classifiers")
-    fits = {name: measure(plane_fit, name, recipe) for name in PLANES}
+    for recipe in RECIPES if full else ["quick"]:
+        for name in PLANES:
+            measure(plane_fit, name, recipe)
+            ship((plane_fit, one, "full") for one in PLANES)
+    fits = {recipe: [recall(plane_fit, name, recipe) for name in PLANES] for recipe in RECIPES}
     save(planes(fits), "bce-planes")
-    row = [recipe, *(f"{fit['kl']:.3f}" for fit in fits.values())]
-    publish("papers.md", "planes", ["Recipe", *(f"`{name}`" for name in PLANES)], [row])
+    rows = [
+        [recipe, *(f"{fit['kl']:.3f}" if fit else "not run" for fit in found)]
+        for recipe, found in fits.items()
+    ]
+    publish("papers.md", "planes", ["Recipe", *(f"`{name}`" for name in PLANES)], rows)
     many = [(name, n) for name in ("bce_multiclass_biased", "bce_multiclass") for n in (4, 16)]
     rows = []
     for name, contrasts in [("bce_symmetric", 1), *many]:
