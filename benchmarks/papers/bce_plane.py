@@ -98,9 +98,11 @@ def gradient_noise(objective, contrasts):
 
 def main(full=False):
     save(classifiers(), "bce-classifiers")
-    for recipe in RECIPES if full else ["quick"]:
+    for name in PLANES:
+        measure(plane_fit, name, "quick")
+    if full:
         for name in PLANES:
-            measure(plane_fit, name, recipe)
+            measure(plane_fit, name, "full")
             ship((plane_fit, one, "full") for one in PLANES)
     fits = {recipe: [recall(plane_fit, name, recipe) for name in PLANES] for recipe in RECIPES}
     save(planes(fits), "bce-planes")
