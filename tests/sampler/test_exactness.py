@@ -127,6 +127,16 @@ def test_the_warp_inverts_and_has_the_stated_jacobian(seed):
     assert warp.log_jacobian(x) == pytest.approx(np.log(slopes).sum(), abs=1e-5)
 
 
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_warp_holds_as_close_to_a_bound_as_floating_point_goes(side):
+    warp = Warp(*np.sort([[0.0], [side * np.inf]], axis=0), np.array([0.125]))
+    depths = np.linspace(50, 725, 28)  # in bends: the last is 1e-316 from the bound
+    u = -side * warp.bend * depths[:, None]
+    x = warp.bounded(u)
+    np.testing.assert_allclose(warp.free(x), u, rtol=1e-8)
+    np.testing.assert_allclose(warp.log_jacobian(x), -depths, rtol=1e-8)
+
+
 def test_ranks_of_the_truth_are_uniform():
     benchmark = runpy.run_path(Path(__file__).parents[2] / "benchmarks/sample_calibration.py")
     runs = [benchmark["simulate"](seed) for seed in range(20)]

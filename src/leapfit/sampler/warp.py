@@ -111,4 +111,5 @@ class Warp:
 
 def _log_rise(t: np.ndarray) -> np.ndarray:
     """log(1 - exp(-t)), kept finite for a point that rounding has put on the bound."""
-    return np.log(-np.expm1(-np.maximum(t, 1e-300)))
+    # A floor would give the points below it too much weight, and chains would gather there.
+    return np.log(-np.expm1(-np.where(t <= 0, 1e-300, t)))
