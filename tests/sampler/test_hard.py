@@ -97,8 +97,11 @@ def test_a_region_that_the_surrogate_has_never_seen_is_entered():
     assert_exact(result, 0, 5**0.5)
 
 
-def run_with_a_narrow_surrogate(monkeypatch, mend):
-    """Once draws are about to be kept, squeeze the surrogate to a third of its width in x1."""
+def run_with_a_narrow_surrogate(monkeypatch, mend, strand=False):
+    """Once draws are about to be kept, squeeze the surrogate to a third of its width in x1.
+
+    Chance leaves a chain in the tail that this cuts off in most runs, and `strand` in all.
+    """
     sampler, planted = leapfit.Sampler([1, 1], ess=100, max_evals=3_000, seed=0), False
     run = sampler._run
     end_round = run._end_round
@@ -113,6 +116,9 @@ def run_with_a_narrow_surrogate(monkeypatch, mend):
             base[:, :2] += 2 * np.outer(base[:, :2] @ along, along)
             surrogate = replace(state.guide.surrogate, modes=(mode._replace(base=base),))
             guide = replace(state.guide, surrogate=surrogate, trial=state.guide.trial / [1, 3])
+            if strand:
+                in_tail = np.linalg.norm(np.abs(run.calls.points) - [0, 3], axis=1).argmin()
+                state = replace(state, heads=np.r_[in_tail, state.heads[1:]])
             run._round.state, planted = replace(state, guide=guide, previous=guide), True
             if not mend:
                 monkeypatch.setattr(schedule, "refit_due", lambda *_: False)
@@ -135,7 +141,7 @@ def test_the_verdict_catches_a_planted_narrow_surrogate(monkeypatch):
 def test_only_a_narrow_surrogate_leaves_chains_stuck(monkeypatch):
     verdicts, stuck = [], schedule._stuck
     monkeypatch.setattr(schedule, "_stuck", lambda *a: verdicts.append(stuck(*a)) or verdicts[-1])
-    run_with_a_narrow_surrogate(monkeypatch, mend=True)
+    run_with_a_narrow_surrogate(monkeypatch, mend=True, strand=True)
     assert verdicts[0]
     assert not verdicts[-1]
 
