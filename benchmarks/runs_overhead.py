@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 
 import leapfit
-from leapfit._calls import SAMPLING, Calls
-from leapfit._problem import Problem
-from leapfit._types import Limits, Report
+from leapfit.core.calls import SAMPLING, Calls
+from leapfit.core.problem import Problem
+from leapfit.core.records import Limits, Report
 from leapfit.results.verdict import judge
 from leapfit.store.codec import fields_of
 from leapfit.store.saved import Progress

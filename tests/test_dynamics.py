@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from leapfit.dynamics.hmc import hmc_step, metropolis, trajectory
-from leapfit.dynamics.leapfrog import leapfrog, place
+from leapfit.mcmc.hmc import hmc_step, metropolis, trajectory
+from leapfit.mcmc.leapfrog import leapfrog, place
 
 
 @pytest.fixture(autouse=True)

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import leapfit
-from leapfit._columns import continuous_rows
-from leapfit._space import Space
+from leapfit.core.space import Space
+from leapfit.density.columns import continuous_rows
 
 TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["a", "b", "c"])
 

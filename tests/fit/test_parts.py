@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from leapfit._space import Space
-from leapfit.energy.batched import energies
-from leapfit.training.density.coordinates import choose_coordinates
-from leapfit.training.density.em import Prior, Rows, expect, refine, start
-from leapfit.training.density.pooling import Judge
-from leapfit.training.density.sample import Sample, assign_folds
-from leapfit.training.density.tilt import _fit_kernel
+from leapfit.core.space import Space
+from leapfit.density.energies.batched import energies
+from leapfit.density.training.coordinates import choose_coordinates
+from leapfit.density.training.em import Prior, Rows, expect, refine, start
+from leapfit.density.training.pooling import Judge
+from leapfit.density.training.sample import Sample, assign_folds
+from leapfit.density.training.tilt import _fit_kernel
 
 NO_ANGLES = np.zeros(0)
 

@@ -6,7 +6,7 @@ import pytest
 from kernel.cases import Banana
 from scipy import stats
 
-from leapfit._space import Space
+from leapfit.core.space import Space
 from leapfit.sampler.given_move import GivenMove
 from leapfit.sampler.kernel_move import KernelMove
 from leapfit.sampler.walk import Walk

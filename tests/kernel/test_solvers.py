@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from leapfit import TrainingError
-from leapfit.training.kernel_finite import RunningFit, fit_finite
-from leapfit.training.kernel_lite import fit_lite
+from leapfit.surrogates.kernel.finite import RunningFit, fit_finite
+from leapfit.surrogates.kernel.lite import fit_lite
 
 
 @pytest.fixture(autouse=True)

@@ -3,9 +3,9 @@
 import numpy as np
 
 import leapfit
-from leapfit._calls import EXPLORE, SAMPLING, Calls
-from leapfit._space import Space
-from leapfit._types import Answer, Failure, Report
+from leapfit.core.calls import EXPLORE, SAMPLING, Calls
+from leapfit.core.records import Answer, Failure, Report
+from leapfit.core.space import Space
 from leapfit.results.verdict import judge
 
 HOSTILE = ("<script>alert(1)</script>", "=1+1", "a$b_c$^ 5%", r"$\theta_1$", r"$\nope{$", "m/s")

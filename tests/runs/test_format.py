@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import leapfit
-from leapfit._types import Limits, Report
+from leapfit.core.records import Limits, Report
 from leapfit.store import codec
 
 # Written once, by a run that was interrupted in mid-round. Never write it again: every later
@@ -75,7 +75,7 @@ def test_only_leapfit_s_own_records_are_rebuilt():
     text = codec.dumps((Limits(1.0, 2), Report.empty(3)), records=True)
     limits, report = codec.loads(text, records=True)
     assert (limits.max_evals, report.draws.shape) == (2, (3, 0))
-    for other in text.replace("leapfit._types", "subprocess"), text.replace("Limits", "np"):
+    for other in text.replace("leapfit.core.records", "subprocess"), text.replace("Limits", "np"):
         with pytest.raises(codec.UnknownRecord):
             codec.loads(other, records=True)
     with pytest.raises(TypeError, match="a Mine cannot be stored"):

@@ -13,7 +13,7 @@ import threadpoolctl
 from runs.cases import X0, assert_same, gaussian, is_gone, lines, note, run, wait_for
 
 import leapfit
-from leapfit._types import Request
+from leapfit.core.records import Request
 from leapfit.evaluate.blackbox import BlackBox
 from leapfit.evaluate.evaluator import choose_evaluator
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from leapfit._space import Space
-from leapfit.dynamics.wander import Relief, reshape
+from leapfit.core.space import Space
+from leapfit.mcmc.wander import Relief, reshape
 from leapfit.sampler.balance import thin_paths
 from leapfit.sampler.climb import Peak
 from leapfit.sampler.paths import choose_places, grow_paths

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import least_squares
 
-from leapfit.training import levenberg
+from leapfit.surrogates.values import levenberg
 
 
 def growth(weights, _, row):

@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._errors import InputError, LeapfitWarning
-from ..dynamics.leapfrog import Potential
+from ..core.errors import InputError, LeapfitWarning
+from ..mcmc.leapfrog import Potential
 
 Rows = Float[Array, "n d"]
 Moved = tuple[Rows, Float[Array, " n"]]

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from .._errors import InputError
-from ..dynamics.leapfrog import Potential
+from ..core.errors import InputError
+from ..mcmc.leapfrog import Potential
 from ._base import Bijection, Moved, Rows
 
 

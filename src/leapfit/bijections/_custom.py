@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from .._errors import InputError
-from ..dynamics.leapfrog import Potential
+from ..core.errors import InputError
+from ..mcmc.leapfrog import Potential
 from ._base import LENGTH, SIGNS, Bijection, Moved, Rows
 
 PointMap = Callable[[Array, PRNGKeyArray], Array]

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from .._errors import InputError
-from ..dynamics.leapfrog import Potential, leapfrog, place
+from ..core.errors import InputError
+from ..mcmc.leapfrog import Potential, leapfrog, place
 from ._base import Moved, Rows, Scaled
 
 IMPOSSIBLE = -1e30  # a log-weight of zero probability that still subtracts without a NaN

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from ..dynamics.leapfrog import Potential
+from ..mcmc.leapfrog import Potential
 from ._base import LENGTH, SIGNS, Bijection, Moved, Rows, Scaled
 
 

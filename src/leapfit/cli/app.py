@@ -78,7 +78,7 @@ def sample(
         "chains": chains, "noisy": noisy or None, "multimodal": multimodal or None, "seed": seed,
     }  # fmt: skip
     settings = read_problem(problem, x0, names, bounds or [], periodic or [])
-    from . import runs  # slow, so mistakes in the problem are told first
+    from . import runs
 
     runs.sample(settings | {k: v for k, v in given.items() if v is not None}, json, quiet)
 

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from .._errors import LeapfitError, LeapfitWarning
+from ..core.errors import LeapfitError, LeapfitWarning
 
 FAILED, NOT_CONVERGED, INTERRUPTED = 1, 3, 130
 

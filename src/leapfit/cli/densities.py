@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._errors import InputError
-from .._load import load
-from .._space import Space
-from ..results import density_views
+from ..core.errors import InputError
+from ..core.space import Space
+from ..density import views as density_views
 from ..results.exports.tables import SUFFIXES
 from ..results.result import Result
+from ..run.load import load
 from .console import print_json, say
 from .files import check_output, deliver
 from .reading import find, listed, parse_bounds, reading
 from .tables.read import Choice, read_table
 
 if TYPE_CHECKING:
-    from ..results.density import Density
+    from ..density.density import Density
 
 
 def fit(
@@ -44,7 +44,7 @@ def fit(
     if settings["progress"]:
         weighed = f", weighed by {choice.weights}" if choice.weights else ""
         say(f"read {len(table.rows):,} rows of {listed(names)}{weighed}")
-    from .._fit import fit  # loads JAX, so mistakes in the table are told first
+    from ..density.fit import fit  # loads JAX, so mistakes in the table are told first
 
     rows = pd.DataFrame(table.rows, columns=names) if table.is_named else table.rows
     density = fit(rows, pairs, wraps, table.weights, **settings)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._errors import FileError
+from ..core.errors import FileError
 from ..results.exports import tables
 from ..results.exports.files import check_suffix, replacing
 from .console import print_json, say

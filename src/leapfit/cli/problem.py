@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import InputError
-from .._problem import Problem
-from .._space import Space
+from ..core.errors import InputError
+from ..core.problem import Problem
+from ..core.space import Space
 from .console import results_only, say
 from .problem_file import read_problem_file
 from .python_model import load_function, split_address

@@ -8,7 +8,7 @@ import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._errors import InputError
+from ..core.errors import InputError
 from ..evaluate.command import Command
 from ..evaluate.umbridge import UMBridge
 from .python_model import load_function

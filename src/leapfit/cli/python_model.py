@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .._errors import FileError, InputError, ModelError
+from ..core.errors import FileError, InputError, ModelError
 from .reading import find
 
 

@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from .._errors import FileError, InputError, LeapfitError
+from ..core.errors import FileError, InputError, LeapfitError
 
 
 @contextlib.contextmanager

@@ -6,11 +6,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from .._errors import InputError
-from .._load import load
+from ..core.errors import InputError
 from ..results.exports import files, tables
 from ..results.result import Result
 from ..results.summary import statistics
+from ..run.load import load
 from .console import INTERRUPTED, NOT_CONVERGED, print_json, results_only, say
 from .densities import by_parameter, show_density
 from .files import announce, check_output, deliver
@@ -22,7 +22,7 @@ def sample(settings: dict[str, Any], json: bool, quiet: bool) -> None:
         settings["warm_start"] = _load_run(settings["warm_start"])
     if not quiet:
         say(f"resuming {store}" if store.is_file() else f"keeping every call in {store}")
-    from .._sample import sample  # loads JAX, which reading a store does not
+    from ..run.sample import sample  # loads JAX, which reading a store does not
 
     with results_only():
         result = sample(**settings, progress=not quiet)

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._errors import InputError, ModelError
-from .._types import Answer, Failure, Request
+from ..core.errors import InputError, ModelError
+from ..core.records import Answer, Failure, Request
 
 
 class CallFailed(ModelError):

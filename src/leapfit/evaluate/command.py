@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._errors import InputError
+from ..core.errors import InputError
 from .blackbox import CallFailed, one_point
 from .processes import allow_for_shutdown, describe_exit, kill_descendants
 

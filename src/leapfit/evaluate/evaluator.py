@@ -7,9 +7,9 @@ import numbers
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
-from .._errors import InputError
-from .._problem import whole_number
-from .._types import Answer, Request
+from ..core.errors import InputError
+from ..core.problem import whole_number
+from ..core.records import Answer, Request
 from .blackbox import BlackBox
 from .parcels import Host
 from .pools import ExecutorPool, MapPool

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-from .._types import Answer, Request
+from ..core.records import Answer, Request
 from .blackbox import BlackBox
 from .shipping import pack, pack_answers, unpack
 from .workers import Workers

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from .._errors import LeapfitError, ModelError
-from .._types import Answer, Request
+from ..core.errors import LeapfitError, ModelError
+from ..core.records import Answer, Request
 from .blackbox import CallFailed, interpret, share
 from .parcels import Host, Parcel, open_parcel
 

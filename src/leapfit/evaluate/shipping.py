@@ -11,8 +11,8 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from .._errors import InputError, LeapfitWarning, ModelError
-from .._types import Answer
+from ..core.errors import InputError, LeapfitWarning, ModelError
+from ..core.records import Answer
 from .blackbox import BlackBox
 
 

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._errors import InputError, ModelError
+from ..core.errors import InputError, ModelError
 from .blackbox import CallFailed, one_point
 
 # The Python server writes inf and nan as Python prints them, which is not JSON.

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from loky.backend import get_context
 
-from .._errors import ModelError
+from ..core.errors import ModelError
 from .command import FOLDER_PREFIX
 from .processes import kill_descendants
 from .shipping import pack_answers, unpack

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 
-from .._errors import ModelError
-from .._types import Answer, Request
+from ..core.errors import ModelError
+from ..core.records import Answer, Request
 from .blackbox import CallFailed, interpret, share
 from .processes import allow_for_shutdown, describe_exit
 from .worker import READY, STARTED, Worker

@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._errors import InputError
 from ..bijections._base import Bijection, Moved, Rows
-from ..dynamics.leapfrog import Potential
+from ..core.errors import InputError
+from ..mcmc.leapfrog import Potential
 
 Loss = Float[Array, ""]
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ..dynamics.leapfrog import Potential
+from ..mcmc.leapfrog import Potential
 
 
 def score_matching(

@@ -10,8 +10,8 @@ from collections import Counter
 import numpy as np
 from scipy import spatial, stats
 
-from .._calls import SAMPLING, Calls
-from .._space import Space
+from ..core.calls import SAMPLING, Calls
+from ..core.space import Space
 
 _FALSE_ALARM = 1e-4
 _NEGLIGIBLE_SHARE = 0.002

@@ -7,8 +7,8 @@ import math
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from .._calls import Calls
-from .._types import Limits, Report
+from ..core.calls import Calls
+from ..core.records import Limits, Report
 from .verdict import Verdict
 
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._calls import Calls
-from .._space import Space
-from .._types import Failure, Report
+from ..core.calls import Calls
+from ..core.records import Failure, Report
+from ..core.space import Space
 from .failures import count_failures
 from .summary import Summary, digest
 from .verdict import Verdict
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from numpy.typing import ArrayLike
 
-    from ..energy.base import Energy
+    from ..core.energy import Energy
 
 Names = Sequence[str | int] | None
 

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .._space import Space
+from ..core.space import Space
 
 if TYPE_CHECKING:
     from .result import Result

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._calls import Calls
-from .._problem import DEFAULT_ESS
-from .._space import Space
-from .._types import Report
+from ..core.calls import Calls
+from ..core.problem import DEFAULT_ESS
+from ..core.records import Report
+from ..core.space import Space
 from .failures import locate_failures
 
 _FEWEST_DRAWS = 16  # in each chain: the halves of shorter ones have no usable autocorrelation

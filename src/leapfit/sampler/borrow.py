@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._calls import CLIMB, Calls
-from .._space import Space
-from .._types import Report
-from ..training.values import Relevance
+from ..core.calls import CLIMB, Calls
+from ..core.records import Report
+from ..core.space import Space
+from ..surrogates.values.regression import Relevance
 from .climb import Peak
 from .frames import make_frame, moved_frame
 from .rounds import Asking, Batch, Context

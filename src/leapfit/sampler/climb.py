@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._calls import CLIMB
+from ..core.calls import CLIMB
 from .probe import Probe, Quest, T, cross_curvature, probe
 from .rounds import Asking, Context
 from .warp import Warp

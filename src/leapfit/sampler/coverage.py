@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from ..dynamics.wander import reshape
+from ..mcmc.wander import reshape
 from .guide import Guide
 from .scouts import Scouts
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._calls import Calls
+from ..core.calls import Calls
 from .coverage import chains_find_mass, lacks_mass, newly_found
 from .rounds import Context
 from .schedule import FEWEST_FOR_DRIFT, SETTLED

@@ -17,11 +17,11 @@ import numpy as np
 from scipy import optimize
 from scipy.special import expit, logsumexp
 
-from .._calls import Calls
-from ..dynamics.wander import reference_energy, reshape
-from ..energy.compiled import quick_jit
-from ..energy.squares import Frame
-from ..training.chunks import in_chunks
+from ..core.calls import Calls
+from ..core.compiled import quick_jit
+from ..mcmc.wander import reference_energy, reshape
+from ..surrogates.values.chunks import in_chunks
+from ..surrogates.values.squares import Frame
 from .frames import draw
 from .guide import Guide
 from .rounds import Context

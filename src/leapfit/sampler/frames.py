@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._space import Space
-from ..energy.squares import Frame, Mode, inputs
+from ..core.space import Space
+from ..surrogates.values.squares import Frame, Mode, inputs
 from .warp import Warp
 
 

@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from .._problem import DEFAULT_ESS, Problem
-from .._types import Report
-from ..energy.base import Energy
+from ..core.energy import Energy
+from ..core.problem import DEFAULT_ESS, Problem
+from ..core.records import Report
 from .given_check import blind_spot, edge_calls
 from .given_move import FOLLOW, IGNORE, GivenMove, kind_of
 from .rounds import Asking, Context

@@ -11,8 +11,8 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from ..energy.base import Energy
-from ..energy.compiled import quick_jit
+from ..core.compiled import quick_jit
+from ..core.energy import Energy
 from .rounds import Context
 from .walk_frame import Frame
 

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from ..dynamics.hmc import metropolis, trajectory
-from ..dynamics.leapfrog import Particle, place
-from ..energy.base import Energy
-from ..energy.compiled import quick_jit
+from ..core.compiled import quick_jit
+from ..core.energy import Energy
+from ..mcmc.hmc import metropolis, trajectory
+from ..mcmc.leapfrog import Particle, place
 from .walk import Dice, Proposal
 from .walk_pace import Pace
 

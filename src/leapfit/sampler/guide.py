@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..dynamics.wander import Relief, reshape
-from ..training.values import Relevance
+from ..mcmc.wander import Relief, reshape
+from ..surrogates.values.regression import Relevance
 from .surrogate import Surrogate
 from .walkers import Gait, Walkers
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._errors import InputError
-from .._problem import Problem
-from .._space import Space
-from .._types import Report
-from ..energy.base import Energy
-from ..training.kernel_objective import FOLDS
+from ..core.energy import Energy
+from ..core.errors import InputError
+from ..core.problem import Problem
+from ..core.records import Report
+from ..core.space import Space
+from ..surrogates.kernel.score_matching import FOLDS
+from ..surrogates.kernel.settings import KernelSettings
 from .kernel_hmc import FIRST_ROUND, LEAST_ROUNDS, kernel_pace
 from .kernel_move import KernelMove
-from .kernel_settings import KernelSettings
 from .kernel_surrogate import Surrogate
 from .noise import measure_noise
 from .rounds import Asking, Context

@@ -8,11 +8,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._problem import Problem
-from .._types import Report
-from ..energy.base import Energy
+from ..core.energy import Energy
+from ..core.problem import Problem
+from ..core.records import Report
+from ..surrogates.kernel.settings import KernelSettings
 from .kernel_move import KernelMove
-from .kernel_settings import KernelSettings
 from .kernel_surrogate import Surrogate
 from .rounds import Asking, Context
 from .walk import Trace, walk

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..energy.kernel import FiniteEnergy, LiteEnergy
-from ..training.kernel_finite import RunningFit
-from ..training.kernel_lite import fit_lite
-from ..training.kernel_objective import Smoothing
-from .kernel_settings import KernelLite, KernelSettings
+from ..surrogates.kernel.energies import FiniteEnergy, LiteEnergy
+from ..surrogates.kernel.finite import RunningFit
+from ..surrogates.kernel.lite import fit_lite
+from ..surrogates.kernel.score_matching import Smoothing
+from ..surrogates.kernel.settings import KernelLite, KernelSettings
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._calls import CHECK, EXPLORE, SAMPLING, Calls
-from .._problem import Problem
-from .._types import Report
-from ..energy.base import Energy
+from ..core.calls import CHECK, EXPLORE, SAMPLING, Calls
+from ..core.energy import Energy
+from ..core.problem import Problem
+from ..core.records import Report
 from . import schedule
 from .balance import thin_paths
 from .coverage import Coverage, quality, slack, survey

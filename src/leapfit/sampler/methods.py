@@ -8,15 +8,15 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from .._calls import Calls
-from .._errors import InputError
-from .._problem import Problem
-from .._types import Report
-from ..energy.base import Energy
+from ..core.calls import Calls
+from ..core.energy import Energy
+from ..core.errors import InputError
+from ..core.problem import Problem
+from ..core.records import Report
+from ..surrogates.kernel.settings import KernelFinite, KernelLite, KernelSettings
 from .given import GivenEnergy
 from .kernel_frozen import FrozenKernelHMC
 from .kernel_hmc import KernelHMC
-from .kernel_settings import KernelFinite, KernelLite, KernelSettings
 from .rounds import Method
 
 NAMED = {"kernel-lite": KernelLite, "kernel-finite": KernelFinite}

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.stats import qmc
 
-from .._calls import SEARCH
-from .._space import Space
+from ..core.calls import SEARCH
+from ..core.space import Space
 from .climb import Peak, climb, pursue
 from .frames import make_frame
 from .probe import Quest

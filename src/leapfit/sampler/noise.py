@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._calls import CHECK
+from ..core.calls import CHECK
 from .rounds import Asking, Context
 
 _HARMLESS, _COSTLY, _HOPELESS = 0.05, 1.5, 3.0  # standard deviations, in nats

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._calls import CLIMB, Calls
-from .._types import Report
+from ..core.calls import CLIMB, Calls
+from ..core.records import Report
 from .borrow import borrow
 from .climb import Peak, first_warp
 from .guide import Guide

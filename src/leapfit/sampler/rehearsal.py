@@ -12,8 +12,8 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from .._space import Space
-from ..training.values import Relevance, fit_values
+from ..core.space import Space
+from ..surrogates.values.regression import Relevance, fit_values
 from .climb import Peak
 from .guide import Guide
 from .surrogate import Surrogate

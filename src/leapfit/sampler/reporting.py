@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from .._types import Report
+from ..core.records import Report
 from .epochs import VAST_GROWTH
 from .evidence import log_evidence
 from .noise import describe_noise, too_noisy

@@ -15,10 +15,10 @@ from typing import Any, Protocol, TypeVar
 import jax
 import numpy as np
 
-from .._calls import Calls
-from .._problem import Problem
-from .._types import Report
-from ..energy.base import Energy
+from ..core.calls import Calls
+from ..core.energy import Energy
+from ..core.problem import Problem
+from ..core.records import Report
 
 T = TypeVar("T")
 

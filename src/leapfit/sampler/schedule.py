@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ..training.chunks import flatten
+from ..surrogates.values.chunks import flatten
 from .coverage import newly_found, underrated
 from .rounds import Context
 from .state import State

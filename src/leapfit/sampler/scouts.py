@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._space import Space
+from ..core.space import Space
 from .frames import draw
 from .guide import Guide
 from .walkers import LANES, Walkers

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._calls import SEARCH, START
-from .._errors import ModelError
-from .._space import Space
-from .._types import Failure
+from ..core.calls import SEARCH, START
+from ..core.errors import ModelError
+from ..core.records import Failure
+from ..core.space import Space
 from .rounds import Asking, Batch, Context
 
 _TRIES_AT_A_GUESS = 3

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._space import Space
-from .._types import Report
+from ..core.records import Report
+from ..core.space import Space
 from .coverage import Coverage
 from .guide import Guide
 from .surrogate import Data

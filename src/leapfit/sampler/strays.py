@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._calls import CLIMB, Calls
-from .._space import Space
+from ..core.calls import CLIMB, Calls
+from ..core.space import Space
 from .coverage import Coverage
 from .guide import Guide
 from .modes import MOST_MODES, WORTHLESS, Ascent

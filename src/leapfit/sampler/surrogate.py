@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from .._space import Space
-from ..energy.compiled import quick_jit
-from ..energy.squares import Frame, Mode, SumOfSquares, inputs, mode_energy
-from ..training.chunks import in_chunks
-from ..training.values import (
+from ..core.compiled import quick_jit
+from ..core.space import Space
+from ..surrogates.values.chunks import in_chunks
+from ..surrogates.values.regression import (
     Relevance,
     blank_wall,
     blank_weights,
@@ -23,6 +22,7 @@ from ..training.values import (
     sizes,
     widen,
 )
+from ..surrogates.values.squares import Frame, Mode, SumOfSquares, inputs, mode_energy
 from .climb import Peak
 from .frames import make_frame, moved_frame, rebase
 from .warp import Warp

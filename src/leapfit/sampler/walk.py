@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._calls import SAMPLING
+from ..core.calls import SAMPLING
 from .rounds import Asking, Context
 from .warp import Warp
 

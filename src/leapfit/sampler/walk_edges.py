@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._calls import CHECK
+from ..core.calls import CHECK
 from .rounds import Asking, Batch, Context
 from .walk import Dice, Move, Trace, walk
 from .walk_frame import Frame

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from .._space import Space
-from ..energy.base import Energy
+from ..core.energy import Energy
+from ..core.space import Space
 from .warp import Warp
 
 _PRIOR_DRAWS = 3  # for each parameter: the weight of the old covariance against a new estimate

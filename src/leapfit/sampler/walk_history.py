@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._calls import Calls
-from .._types import Report
+from ..core.calls import Calls
+from ..core.records import Report
 from .rounds import Context
 from .walk_frame import Frame
 

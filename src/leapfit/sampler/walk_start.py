@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._calls import EXPLORE
+from ..core.calls import EXPLORE
 from .climb import Peak, climb, first_warp, pursue
 from .noise import measure_noise
 from .rounds import Asking, Context

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from ..dynamics.wander import Noise, Relief, wander
-from ..energy.squares import SumOfSquares, inputs
+from ..mcmc.wander import Noise, Relief, wander
+from ..surrogates.values.squares import SumOfSquares, inputs
 from .surrogate import Surrogate
 
 LANES = 16  # walkers go in blocks of this many, so that one compiled function serves all

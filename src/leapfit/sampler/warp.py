@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._space import Space
+from ..core.space import Space
 
 _BENDS = 4.0 ** np.arange(-2, 5)  # to try, in standard deviations
 _WORTHWHILE_GAIN = 0.04  # nats a point

@@ -17,8 +17,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 # Only plain records from these places are ever rebuilt, and none of their code is run.
 _RECORD_HOMES = (
-    "leapfit.sampler.", "leapfit.training.", "leapfit.dynamics.", "leapfit.energy.",
-    "leapfit._types", "leapfit._space",
+    "leapfit.sampler.", "leapfit.surrogates.", "leapfit.mcmc.", "leapfit.core.",
 )  # fmt: skip
 
 

@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._errors import FileError
+from ..core.errors import FileError
 
 FORMAT = 1
 APPLICATION_ID = 0x4C454150  # "LEAP"

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from .._calls import Calls
-from .._errors import ModelError
-from .._types import Failure
+from ..core.calls import Calls
+from ..core.errors import ModelError
+from ..core.records import Failure
 from . import codec
 
 Row = tuple[Any, ...]

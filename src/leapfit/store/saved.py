@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._calls import Calls
-from .._errors import FileError
-from .._problem import Problem
-from .._space import Space
-from .._types import Limits, Report
+from ..core.calls import Calls
+from ..core.errors import FileError
+from ..core.problem import Problem
+from ..core.records import Limits, Report
+from ..core.space import Space
 from . import codec
 from .database import connect, damaged, explained, holds_run
 from .rows import from_rows

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from .._calls import Calls
-from .._errors import InputError
-from .._problem import Problem
+from ..core.calls import Calls
+from ..core.errors import InputError
+from ..core.problem import Problem
 from .database import APPLICATION_ID, FORMAT, TABLES, connect, explained, second_writer, sole_writer
 from .rows import to_row
 from .saved import Progress, describe_problem, describe_progress, read_from

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ..._errors import InputError
+from ...core.errors import InputError
 
 _MISSING = re.compile(r"|[+-]?(nan|inf|infinity)|n/?a|null|none|[-?.]|#(n/a|[a-z/0]+[!?])", re.I)
 _SPELLINGS = str.maketrans(

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._errors import InputError
-from ..._space import Space
+from ...core.errors import InputError
+from ...core.space import Space
 from ..console import say
 from ..reading import find, folded, listed, reading, split_list
 from .sources import Arrays, Cells, Source

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from ..._errors import InputError
+from ...core.errors import InputError
 from ...results.exports.tables import unguarded
 from .layout import Record, extent, find_layout
 from .numbers import decimal_mark, is_missing, is_number, is_text, parse

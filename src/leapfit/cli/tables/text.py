@@ -8,7 +8,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from ..._errors import InputError
+from ...core.errors import InputError
 from .layout import Record, find_layout
 from .numbers import is_missing, is_number, is_text
 

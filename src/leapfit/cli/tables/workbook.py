@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import openpyxl
 
-from ..._errors import InputError
+from ...core.errors import InputError
 from ..reading import find, listed
 from .layout import Record, find_layout
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..._errors import FileError, InputError
+from ...core.errors import FileError, InputError
 from . import tables
 
 if TYPE_CHECKING:

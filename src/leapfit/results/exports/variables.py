@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..._errors import InputError
+from ...core.errors import InputError
 
 if TYPE_CHECKING:
     from ..result import Result

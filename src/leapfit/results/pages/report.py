@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from matplotlib.figure import Figure
 
-from ..._errors import LeapfitError
-from ..._types import Failure
+from ...core.errors import LeapfitError
+from ...core.records import Failure
 from ..exports.files import check_suffix, replacing
 from ..plots import draws, failures, surrogate
 from ..summary import digest

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import FixedFormatter, FixedLocator, MaxNLocator
 
-from ..._errors import InputError
-from ..._space import Space
+from ...core.errors import InputError
+from ...core.space import Space
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, RED, GREEN, ORANGE, PINK, GREY = (

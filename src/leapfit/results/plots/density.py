@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..._table import read_points, read_weights
-from ..density_views import space_of
+from ...density.table import read_points, read_weights
+from ...density.views import space_of
 from . import corner as grid
 from .canvas import BLUE, GREY, choose, correlations, unwrapped
 
 if TYPE_CHECKING:
-    from ..density import Density
+    from ...density.density import Density
 
 _DRAWS, _MOST_ROWS = 20_000, 100_000
 

@@ -12,7 +12,7 @@ from matplotlib import colormaps
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from ..._errors import InputError
+from ...core.errors import InputError
 from ..verdict import judge
 from . import corner as grid
 from .canvas import BLUE, GREY, ORANGE, choose, correlations, label, thinned, ticks, unwrapped

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from ..._errors import InputError
+from ...core.errors import InputError
 from .canvas import BLUE, GREEN, GREY, ORANGE, PINK, RED, choose, label, span, thinned
 
 if TYPE_CHECKING:

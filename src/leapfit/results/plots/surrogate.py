@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..._errors import InputError
+from ...core.errors import InputError
 from .canvas import BLUE, GREY, RED, choose, correlations, label, span, thinned
 from .draws import rows_of
 
 if TYPE_CHECKING:
-    from ...energy.base import Energy
+    from ...core.energy import Energy
     from ..result import Result
 
 _DOTS, _DEPTH = 2000, 10  # of each kind; nats below the lowest draw
@@ -21,7 +21,7 @@ _GRID, _ARROW_EVERY, _TRAJECTORIES = 61, 3, 4
 
 
 def against_truth(figure: Figure, result: Result) -> None:
-    from ...dynamics.plane import values  # needs JAX, which the other pictures do not
+    from ...mcmc.plane import values  # needs JAX, which the other pictures do not
 
     energy, calls = _energy_of(result), result._calls
     true, kept = calls.values(), thinned(result._report.draws.ravel(), _DOTS)
@@ -57,7 +57,7 @@ def against_truth(figure: Figure, result: Result) -> None:
 def gradient_field(
     figure: Figure, result: Result, names: Sequence[str | int] | None = None
 ) -> None:
-    from ...dynamics.plane import Plane, field, trajectories
+    from ...mcmc.plane import Plane, field, trajectories
 
     energy, rows = _energy_of(result), rows_of(result)
     pair = _pair(result, rows, names)

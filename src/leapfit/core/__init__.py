@@ -1,0 +1,1 @@
+"""The problem, its coordinates, the table of calls, and errors."""

@@ -1,0 +1,118 @@
+"""Every point of a run, with what came of it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .records import Answer, Failure
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Phases. Only calls of SAMPLING can become draws, along with the points that the chains start from.
+START, SEARCH, CLIMB, EXPLORE, SAMPLING, CHECK = (
+    "start", "search", "climb", "explore", "sampling", "check",
+)  # fmt: skip
+
+
+class Calls:
+    """A table with a row for each id.
+
+    A point that the bounds or `log_prior` rule out has a row too, but is not `called`.
+    """
+
+    def __init__(self, dim: int) -> None:
+        self._rows = np.zeros(
+            0,
+            dtype=[
+                ("point", float, (dim,)),
+                ("log_prob", float),  # the function's value, NaN for a failure
+                ("log_prior", float),
+                ("seconds", float),
+                ("finished", float),  # Unix time
+                ("phase", "U8"),
+                ("called", bool),
+                ("seed", np.int64),
+            ],
+        )
+        self._length = 0
+        self.n_evals = 0
+        self.blobs: dict[int, Any] = {}
+        self.failures: dict[int, Failure] = {}
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self._rows[: self._length]
+
+    @property
+    def points(self) -> np.ndarray:
+        return self.rows["point"]
+
+    def values(self, ids: Any = slice(None)) -> np.ndarray:
+        """The log-posterior: -inf beyond a wall, and NaN where a call failed or is not back."""
+        return self.rows["log_prob"][ids] + self.rows["log_prior"][ids]
+
+    def reserve(self, count: int, phase: str | np.ndarray) -> np.ndarray:
+        """Add `count` blank rows, and give their ids."""
+        first, self._length = self._length, self._length + count
+        if self._length > len(self._rows):
+            spare = np.zeros(self._length, self._rows.dtype)
+            self._rows = np.concatenate([self._rows, spare])
+        self.rows["log_prob"][first:] = np.nan
+        self.rows["phase"][first:] = phase
+        return np.arange(first, self._length)
+
+    def place(self, id: int, point: np.ndarray, log_prior: float, seed: int = 0) -> None:
+        self._rows["point"][id], self._rows["log_prior"][id] = point, log_prior
+        self._rows["seed"][id] = seed
+
+    def record(self, answer: Answer, called: bool = True) -> None:
+        row = self._rows[answer.id]
+        row["log_prob"], row["seconds"], row["called"] = answer.value, answer.seconds, called
+        row["finished"] = time.time()
+        self.n_evals += called
+        if answer.blob is not None:
+            self.blobs[answer.id] = answer.blob
+        if answer.failure is not None:
+            self.failures[answer.id] = answer.failure
+
+    def take(self, ids: np.ndarray) -> Calls:
+        """A table of these rows alone, numbered from 0."""
+        taken = Calls(self.points.shape[1])
+        taken._rows, taken._length = self.rows[ids], len(ids)
+        taken.n_evals = int(taken.rows["called"].sum())
+        for old, new in (self.blobs, taken.blobs), (self.failures, taken.failures):
+            if old:
+                new.update((i, old[id]) for i, id in enumerate(ids.tolist()) if id in old)
+        return taken
+
+    def table(self, names: Sequence[str]) -> pd.DataFrame:
+        """The rows that cost a call."""
+        import pandas as pd  # slow to import
+
+        ids = np.flatnonzero(self.rows["called"])
+        rows, failures = self.rows[ids], [self.failures.get(id) for id in ids.tolist()]
+        facts = {
+            "log_prob": rows["log_prob"],
+            "log_prior": rows["log_prior"],
+            "stage": rows["phase"],
+            "seconds": rows["seconds"],
+            "finished": pd.to_datetime((rows["finished"] * 1e3).astype(int), unit="ms", utc=True),
+            "failure": [failure and failure.kind for failure in failures],
+            "message": [failure and failure.message for failure in failures],
+        }
+        if self.blobs:
+            facts["blob"] = np.fromiter(map(self.blobs.get, ids.tolist()), object, len(ids))
+        columns = dict(zip(names, rows["point"].T, strict=True))
+        for name, column in facts.items():
+            while name in columns:
+                name += "_"
+            columns[name] = column
+        return pd.DataFrame(columns, index=pd.Index(ids, name="call")).infer_objects()

@@ -1,0 +1,100 @@
+"""The user's question, checked before any call is spent on it."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .errors import InputError
+from .records import Limits
+from .space import Space
+
+MAX_PARAMETERS = 1_000
+DEFAULT_ESS = 1_000
+DEFAULT_CHAINS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    space: Space
+    guesses: np.ndarray  # (k, d)
+    noisy: bool
+    multimodal: bool
+    chains: int
+    seed: int
+
+    @classmethod
+    def parse(
+        cls,
+        x0: Any,
+        *,
+        bounds: Any = None,
+        periodic: Sequence[int | str] | None = None,
+        names: Sequence[str] | None = None,
+        noisy: bool = False,
+        multimodal: bool = False,
+        chains: int = DEFAULT_CHAINS,
+        seed: int | np.random.Generator | None = None,
+    ) -> Problem:
+        guesses = _parse_guesses(x0)
+        space = Space.parse(guesses.shape[1], bounds, periodic, names)
+        guesses = space.wrap(guesses)
+        for row, i in np.argwhere((guesses < space.low) | (guesses > space.high)):
+            raise InputError(
+                f"The guess {space.names[i]} = {guesses[row, i]:g} is outside its bounds, "
+                f"({space.low[i]:g}, {space.high[i]:g}). Move the guess, or widen the bounds."
+            )
+        boxed = np.isfinite(space.low) & np.isfinite(space.high)
+        if multimodal and not boxed.any() and len(np.unique(guesses, axis=0)) == 1:
+            raise InputError(
+                "multimodal=True has nowhere to search: there are no finite bounds and a single "
+                "guess. Give bounds, or several guesses that span the plausible region."
+            )
+        chains = whole_number("chains", chains, least=2)
+        return cls(space, guesses, bool(noisy), bool(multimodal), chains, _parse_seed(seed))
+
+
+def parse_limits(dim: int, ess: float, max_evals: float | None) -> Limits:
+    if not isinstance(ess, numbers.Real) or not ess > 0:
+        raise InputError(f"ess is {ess!r}. Give the number of effective draws that you want.")
+    if max_evals is not None:
+        return Limits(float(ess), whole_number("max_evals", max_evals, least=1))
+    if math.isinf(ess):
+        raise InputError("ess=inf never stops by itself. Give max_evals too.")
+    return Limits(float(ess), int(30 * max(ess, DEFAULT_ESS)) + 4_000 * dim)
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    """`value` as an int. A whole float passes, as people write budgets like 1e4."""
+    if not isinstance(value, numbers.Real) or not float(value).is_integer() or value < least:
+        raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")
+    return int(value)  # type: ignore[call-overload]
+
+
+def _parse_guesses(x0: Any) -> np.ndarray:
+    remedy = "Give one guess of shape (d,), or several of shape (k, d)."
+    try:
+        guesses = np.array(x0, dtype=float, ndmin=2)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"x0 is not an array of numbers. {remedy}") from error
+    if guesses.ndim > 2 or not guesses.size:
+        raise InputError(f"x0 has shape {np.shape(x0)}. {remedy}")
+    if guesses.shape[1] > MAX_PARAMETERS:
+        raise InputError(
+            f"There are {guesses.shape[1]:,} parameters, and the limit is {MAX_PARAMETERS:,}. "
+            "Fix or integrate out some of them, or use a sampler that takes gradients."
+        )
+    for _, i in np.argwhere(~np.isfinite(guesses)):
+        raise InputError(f"x0 is NaN or infinite at index {i}. Give a finite guess.")
+    return guesses
+
+
+def _parse_seed(seed: int | np.random.Generator | None) -> int:
+    if seed is None or isinstance(seed, np.random.Generator):
+        return int(np.random.default_rng(seed).integers(2**63))
+    return whole_number("seed", seed, least=0)

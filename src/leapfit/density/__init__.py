@@ -1,0 +1,1 @@
+"""Normalised densities from rows: `fit`, `train`, `Density` and its file."""

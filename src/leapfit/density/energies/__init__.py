@@ -1,0 +1,1 @@
+"""The energies that a fitted density is made of."""

@@ -1,0 +1,86 @@
+"""Normalised energies that can be drawn from exactly: mixtures, and blends of any such.
+
+They work in the coordinates of `coordinates.py`: first the angles, then the columns on the line.
+An angle `z` has the period `2 pi / turn`.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from ...core.energy import Energy
+
+
+class Tractable(Energy):
+    """An energy whose `exp(-energy)` integrates to one."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Independent, exact draws."""
+
+
+class Mixture(Tractable):
+    """Each component is von Mises in each angle, and Student-t in the other columns together."""
+
+    turn: Float[np.ndarray, " a"]
+    weights: Float[np.ndarray, " k"]
+    log_peaks: Float[np.ndarray, " k"]  # of each component, before its weight
+    means: Float[np.ndarray, "k d"]
+    concentrations: Float[np.ndarray, "k a"]
+    whiteners: Float[np.ndarray, "k l l"]
+    dof: Float[np.ndarray, " k"]
+
+    def __call__(self, z: Float[Array, " d"]) -> Float[Array, ""]:
+        angles, lines = len(self.turn), self.whiteners.shape[1]
+        logs = jnp.log(self.weights) + self.log_peaks
+        if lines:
+            stretch = 1 + self._squares(z[angles:]) / self.dof  # log1p takes twice as long
+            logs -= 0.5 * (self.dof + lines) * jnp.log(stretch)
+        for i in range(angles):
+            # sin((z - mean) / 2), expanded so that no sine is taken for each pair.
+            half, own = 0.5 * self.turn[i] * z[i], 0.5 * self.turn[i] * self.means[:, i]
+            chord = jnp.sin(half) * jnp.cos(own) - jnp.cos(half) * jnp.sin(own)
+            logs -= 2 * self.concentrations[:, i] * chord**2
+        return -jax.nn.logsumexp(logs)
+
+    def _squares(self, z: Float[Array, " l"]) -> Float[Array, " k"]:
+        means, whiteners = self.means[:, len(self.turn) :], jnp.asarray(self.whiteners)
+        if len(z) > 3:
+            offsets = jnp.einsum("kij,kj->ik", whiteners, means)
+            white = (z @ whiteners.transpose(2, 1, 0).reshape(len(z), -1)).reshape(len(z), -1)
+            return ((white - offsets) ** 2).sum(0)
+        # Spelled out, a few columns fuse into one loop over components.
+        gaps = [z[j] - means[:, j] for j in range(len(z))]
+        rows = [sum(whiteners[:, i, j] * gaps[j] for j in range(i + 1)) for i in range(len(z))]
+        return jnp.asarray(sum(row**2 for row in rows))
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        angles, lines, parts = len(self.turn), self.whiteners.shape[1], []
+        for k, n in enumerate(rng.multinomial(count, self.weights / self.weights.sum())):
+            around = rng.vonmises(0, self.concentrations[k], (n, angles)) / self.turn
+            white = rng.normal(size=(n, lines))
+            white /= np.sqrt(rng.chisquare(self.dof[k], (n, 1)) / self.dof[k])
+            along = np.linalg.solve(self.whiteners[k], white.T).T
+            parts.append(self.means[k] + np.hstack([around, along]))
+        return rng.permutation(np.vstack(parts))
+
+
+class Blend(Tractable):
+    """A weighted average of densities."""
+
+    weights: Float[np.ndarray, " m"]
+    members: tuple[Tractable, ...]
+
+    def __call__(self, z: Float[Array, " d"]) -> Float[Array, ""]:
+        energies = jnp.stack([member(z) for member in self.members])
+        return -jax.nn.logsumexp(jnp.log(self.weights) - energies)
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        counts = rng.multinomial(count, self.weights / self.weights.sum())
+        parts = [member.draw(rng, n) for member, n in zip(self.members, counts, strict=True) if n]
+        return rng.permutation(np.vstack(parts))

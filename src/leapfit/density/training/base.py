@@ -1,0 +1,50 @@
+"""The tractable base: mixtures and an autoregressive model, blended on held-out rows."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..energies.batched import energies
+from ..energies.mixture import Blend, Tractable
+from .autoregressive import finished, fit_autoregressive, polish_autoregressive
+from .em import Rows, refine
+from .loop import Training
+from .mixtures import climb, component_budget, fit_members, pooled, stacking_weights
+from .polish import Watch
+from .sample import WIDE, Sample
+
+
+class Base(NamedTuple):
+    trial: Tractable  # has not seen the held-out rows
+    final: Tractable  # has seen them all
+    run: Training | None
+
+
+def fit_base(sample: Sample, turn: np.ndarray, watch: Watch, rng: np.random.Generator) -> Base:
+    dim, training, held = sample.rows.shape[1], sample.training(), sample.held_out()
+    most, count = min(128, component_budget(dim)), 15_000 if dim <= 16 else max(8000, 5 * dim)
+    rungs = climb(sample.at_most(count, rng), turn, most, rng)
+    watch(max(rung.score for rung in rungs))
+    members = fit_members(training.at_most(count, rng), turn, rungs, rng)
+    trial: list[Tractable] = [pooled([mixture for mixture, _ in members])]
+    rows = Rows(sample.at_most(int(np.clip(2e7 / (dim + 10) ** 2, 2 * count, 1e5)), rng), turn)
+    final: list[Tractable] = [pooled([refine(one, rows, prior, 8) for one, prior in members])]
+    del rows
+    # Mixtures suffice in the plane, but their angles are independent within a component.
+    if not (1 if len(turn) else 2) < dim <= WIDE:
+        return Base(trial[0], final[0], None)
+    run = fit_autoregressive(training, held, turn, watch, rng)
+    trial.append(finished(run.energy))
+    logs = -np.array([energies(member, held.rows) for member in trial])
+    # Two imagined rows favour the mixtures, which were judged on more of the table.
+    share = stacking_weights(logs, held.weights)[1] * held.size / (held.size + 2)
+    if share < 0.02:
+        return Base(trial[0], final[0], run)
+    final.append(polish_autoregressive(run, sample, rng))
+    blended = np.logaddexp(logs[0] + np.log1p(-share), logs[1] + np.log(share))
+    if share > 0.9 and held.mean(blended - logs[1]) < 0.005:  # not worth the time to score
+        return Base(trial[1], final[1], run)
+    weights = np.array([1 - share, share])
+    return Base(Blend(weights, tuple(trial)), Blend(weights, tuple(final)), run)

@@ -1,1 +1,0 @@
-"""Energies: differentiable stand-ins for minus a log-density."""

@@ -1,0 +1,1 @@
+"""`sample` and `Sampler`: rounds, resuming and stopping."""

@@ -1,0 +1,72 @@
+"""The sampler for those who run the model themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.errors import InputError
+from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS, Problem, parse_limits
+from ..core.records import Request
+from ..evaluate.blackbox import interpret
+from ..results.result import Result
+from .run import Run
+
+
+class Sampler:
+    """`leapfit.sample` turned inside out. The arguments are the same, and so are the draws.
+
+    >>> sampler = leapfit.Sampler(x0, seed=1)
+    >>> while not sampler.done:
+    ...     for request in sampler.ask():
+    ...         sampler.tell(request.id, log_prob(request.point))
+    >>> result = sampler.result()
+    """
+
+    def __init__(
+        self,
+        x0: ArrayLike,
+        *,
+        log_prior: Callable[[np.ndarray], float] | None = None,
+        bounds: Any = None,
+        periodic: Sequence[int | str] | None = None,
+        names: Sequence[str] | None = None,
+        ess: float = DEFAULT_ESS,
+        max_evals: int | None = None,
+        noisy: bool = False,
+        multimodal: bool = False,
+        surrogate: Any = None,
+        warm_start: Result | None = None,
+        chains: int = DEFAULT_CHAINS,
+        seed: int | np.random.Generator | None = None,
+    ) -> None:
+        problem = Problem.parse(
+            x0, bounds=bounds, periodic=periodic, names=names, noisy=noisy,
+            multimodal=multimodal, chains=chains, seed=seed,
+        )  # fmt: skip
+        limits = parse_limits(problem.space.dim, ess, max_evals)
+        self._run = Run(problem, limits, log_prior, surrogate, warm_start)
+
+    @property
+    def done(self) -> bool:
+        """Whether the last `ask` found that the run is over."""
+        return self._run.done
+
+    def ask(self) -> list[Request]:
+        """New points to evaluate: none while the sampler waits for answers, or once it is done."""
+        return self._run.ask()
+
+    def tell(self, id: int, value: Any) -> None:
+        """Answer a request, in any order: a number, a tuple with blobs, or an exception."""
+        if id not in self._run.pending:
+            raise InputError(
+                f"No request with id {id!r} is waiting. Answer each request of ask() once."
+            )
+        self._run.tell(interpret(self._run.pending[id], value))
+
+    def result(self) -> Result:
+        """The draws and the verdict so far."""
+        return self._run.result()

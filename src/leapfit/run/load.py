@@ -1,0 +1,48 @@
+"""`leapfit.load`: a run's store, or a saved density."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import FileError
+from ..results.result import Result
+from ..results.verdict import Verdict
+from ..store.database import NotSQLite
+from ..store.saved import Saved, read
+from .ending import conclude
+
+if TYPE_CHECKING:
+    from ..density.density import Density
+
+
+def load(path: str | os.PathLike[str]) -> Result | Density:
+    """Read a run's store, also while the run goes on; or a density that `Density.save` wrote.
+
+    A store gives every call so far, and the draws as of the last whole round.
+    """
+    file = Path(path).expanduser()
+    if not file.is_file():
+        state = "is a folder" if file.is_dir() else "does not exist"
+        raise FileError(f"{file} {state}. Give the path of a run's store or of a saved density.")
+    try:
+        saved = read(file)
+    except NotSQLite:
+        pass
+    else:
+        return _result(saved)
+    from ..density.density import Density  # needs JAX, which a store does not
+
+    return Density.load(file)
+
+
+def _result(saved: Saved) -> Result:
+    def energy() -> Any:
+        from .checkpoint import stored_energy  # needs JAX
+
+        return stored_energy(saved.checkpoint, saved.problem)
+
+    progress, space = saved.progress, saved.problem.space
+    report, verdict = progress.report, Verdict(**progress.verdict)
+    return conclude(space, saved.calls, report, verdict, progress.limits, progress.done, energy)

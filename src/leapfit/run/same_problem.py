@@ -1,0 +1,106 @@
+"""Whether a store is of the problem now posed."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from ..core.calls import Calls
+from ..core.errors import FileError, LeapfitWarning, ModelError
+from ..core.problem import Problem
+from ..core.records import Request
+from ..evaluate.blackbox import BlackBox
+from ..evaluate.evaluator import Evaluator
+from ..store.writer import Store
+
+_TRIES = 3  # a model that fails now and then may fail its check too
+_RECENT, _PRIOR_CHECKS = 21, 50
+
+
+def stored_problem(store: Store, problem: Problem, seeded: bool) -> Problem:
+    """The problem to go on with: it has the stored seed and, if they worked, the stored guesses."""
+    if store.saved is None:
+        return problem
+    stored = store.saved.problem
+    for (name, then), now in zip(_traits(stored).items(), _traits(problem).values(), strict=True):
+        if then != now and (seeded or name != "seed"):
+            if isinstance(then, dict) and isinstance(now, dict):  # name the first that differs
+                key = next(key for key in then if then[key] != now[key])
+                name, then, now = f"{name} {key}", then[key], now[key]
+            raise FileError(
+                f"{store.path} holds a run of another problem: it has {name} = {then!r}, and this "
+                f"one has {now!r}. Pose the problem as before, or give a new path."
+            )
+    if not np.isfinite(store.saved.calls.values()).any():
+        return dataclasses.replace(stored, guesses=problem.guesses)
+    if not np.array_equal(stored.guesses, problem.guesses):
+        warnings.warn(
+            f"The run in {store.path} began at another x0, and goes on from where it is. To start "
+            "afresh from this x0, give a new path.",
+            LeapfitWarning,
+            stacklevel=3,
+        )
+    return stored
+
+
+def check_function(calls: Calls, evaluator: Evaluator, path: Path) -> None:
+    """Repeat one stored call, outside the budget."""
+    ids = np.flatnonzero(calls.rows["called"] & np.isfinite(calls.values()))[-_RECENT:]
+    # A middling value: the mode hides changes of scale, and the far tails magnify rounding.
+    ids = ids[np.argsort(calls.values(ids))][len(ids) // 2 :][:_TRIES]
+    if not len(ids):
+        return
+    for id in np.resize(ids, _TRIES).tolist():
+        request, answers = _request(calls, id), []
+        for some in evaluator.answers([request]):
+            answers += some
+        if (failure := answers[0].failure) is None:
+            _compare("log_prob", request, calls.rows["log_prob"][id], answers[0].value, path)
+            return
+    assert failure is not None
+    raise ModelError(
+        f"log_prob failed {_TRIES} times at points where {path} has its values. Mend it, and run "
+        f"the same command again.\n\n{failure.traceback or failure.message}"
+    )
+
+
+def check_prior(calls: Calls, prior: BlackBox | None, path: Path) -> None:
+    ids = np.flatnonzero(calls.rows["called"])
+    for id in ids[:: len(ids) // _PRIOR_CHECKS + 1].tolist():
+        request = _request(calls, id)
+        value = prior.answer(request).value if prior else 0.0
+        _compare("log_prior", request, calls.rows["log_prior"][id], value, path)
+
+
+def _traits(problem: Problem) -> dict[str, object]:
+    space = problem.space
+    bounds = zip(space.low.tolist(), space.high.tolist(), strict=True)
+    return {
+        "number of parameters": space.dim,
+        "the name at index": dict(enumerate(space.names)),
+        "the bounds of": dict(zip(space.names, bounds, strict=True)),
+        "periodic": np.flatnonzero(space.periodic).tolist(),
+        "noisy": problem.noisy,
+        "multimodal": problem.multimodal,
+        "chains": problem.chains,
+        "seed": problem.seed,
+    }
+
+
+def _request(calls: Calls, id: int) -> Request:
+    return Request(id, calls.points[id].copy(), int(calls.rows["seed"][id]))
+
+
+def _compare(name: str, request: Request, then: float, now: float, path: Path) -> None:
+    # Another machine may round differently, and so small a change moves no posterior.
+    if not math.isclose(then, now, rel_tol=1e-12, abs_tol=1e-5):
+        point = np.array2string(request.point, threshold=20, separator=", ")
+        raise FileError(
+            f"{name} no longer gives the values in {path}: at {point} it gave {float(then)!r}, and "
+            f"now gives {now!r}. If the model or its data changed, give a new path, perhaps with "
+            "warm_start=leapfit.load of this one. If it is random, start anew with noisy=True."
+        )

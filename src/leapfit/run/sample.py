@@ -1,0 +1,107 @@
+"""`leapfit.sample`: ask, call the black box, tell."""
+
+from __future__ import annotations
+
+import contextlib
+import numbers
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.errors import LeapfitWarning
+from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS, Problem, parse_limits
+from ..evaluate.blackbox import BlackBox
+from ..evaluate.evaluator import choose_evaluator
+from ..results.result import Result
+from ..store.writer import open_store
+from .drive import drive
+from .run import Run
+from .same_problem import stored_problem
+from .stored import StoredRun
+
+
+def sample(
+    log_prob: Callable[..., Any],
+    x0: ArrayLike,
+    *,
+    log_prior: Callable[[np.ndarray], float] | None = None,
+    bounds: Any = None,
+    periodic: Sequence[int | str] | None = None,
+    names: Sequence[str] | None = None,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    vectorize: bool = False,
+    ess: float = DEFAULT_ESS,
+    max_evals: int | None = None,
+    noisy: bool = False,
+    multimodal: bool = False,
+    surrogate: Any = None,
+    warm_start: Result | None = None,
+    chains: int = DEFAULT_CHAINS,
+    workers: int = 1,
+    pool: Any = None,
+    timeout: float | None = None,
+    store: str | os.PathLike[str] | None = None,
+    seed: int | np.random.Generator | None = None,
+    progress: bool = True,
+) -> Result:
+    """Draw from the density `exp(log_prob + log_prior)`, with few calls of `log_prob`.
+
+    Args:
+        log_prob: Takes a vector and returns a number, or a tuple of a number and blobs. If it has
+            an argument `rng`, each call gets a NumPy generator of its own.
+        x0: A guess of shape (d,), or several of shape (k, d).
+        log_prior: Cheap, and added to `log_prob`. Where it is -inf, no call is spent.
+        bounds: A (low, high) pair for each parameter. Ends may be infinite or None.
+        periodic: The indices or names of the parameters that wrap round at their bounds.
+        names: A name for each parameter.
+        args, kwargs: Passed on to `log_prob`.
+        vectorize: `log_prob` takes points as rows, and returns a value for each.
+        ess: Stop at this many effective draws. `math.inf` spends the whole budget.
+        max_evals: Stop at this many calls. The default is 30 * max(ess, 1000) + 4000 * d.
+        noisy: `exp(log_prob)` is only an unbiased estimate.
+        multimodal: Search the bounds for modes, and jump between them.
+        surrogate: None for the learned default; "kernel-lite", "kernel-finite", a `KernelLite`
+            or a `KernelFinite` for Kernel HMC; or an `Energy` or fitted `Density` of your own.
+        warm_start: An earlier result on a similar posterior.
+        chains: The number of chains.
+        workers: The number of local processes that make calls; or the size of `pool`.
+        pool: A `concurrent.futures` executor, a Dask client, or any object with `map`.
+        timeout: The seconds after which a call is ended, and recorded as a failure.
+        store: A file that keeps every call. The same command resumes the run that it holds, and
+            a larger `ess` or `max_evals` extends it.
+        seed: The same seed gives the same draws, with any workers or pool.
+        progress: Show progress on standard error.
+
+    Ctrl-C returns what there is, with `result.interrupted` set. So does SIGTERM, except that with
+    a store it exits. An error in mid-run carries what there is as its `result` attribute.
+    """
+    box = BlackBox(log_prob, args, kwargs, vectorize)
+    problem = Problem.parse(
+        x0, bounds=bounds, periodic=periodic, names=names, noisy=noisy,
+        multimodal=multimodal, chains=chains, seed=seed,
+    )  # fmt: skip
+    limits = parse_limits(problem.space.dim, ess, max_evals)
+    evaluator = choose_evaluator(box, workers, pool, timeout, problem.noisy)
+    if surrogate is not None and workers > problem.chains:
+        _warn_idle(workers, f"this surrogate has one call in flight for each of {chains} chains")
+    with contextlib.ExitStack() as stack:
+        if store is None:
+            run = Run(problem, limits, log_prior, surrogate, warm_start)
+        else:
+            opened = stack.enter_context(open_store(store))
+            problem = stored_problem(opened, problem, seeded=isinstance(seed, numbers.Real))
+            run = StoredRun(opened, problem, limits, log_prior, surrogate, warm_start)
+        result = drive(run, evaluator, progress)
+    if surrogate is None and run.done and run.widest and workers > run.widest:
+        _warn_idle(workers, f"this run never had more than {run.widest} calls in flight")
+    return result
+
+
+def _warn_idle(workers: int, cause: str) -> None:
+    message = f"Not all {workers} workers can be used: {cause}. Raise chains, or lower workers."
+    warnings.warn(message, LeapfitWarning, stacklevel=3)

@@ -1,0 +1,1 @@
+"""Cheap stand-ins for a slow log-density. Each kind follows `protocol.Surrogate`."""

@@ -1,0 +1,1 @@
+"""Kernel HMC: a surrogate learned from where the chains have been."""

@@ -1,0 +1,1 @@
+"""The default surrogate, learned from the values of calls."""

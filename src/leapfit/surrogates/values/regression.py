@@ -1,0 +1,159 @@
+"""Value regression: fit an energy to the values of calls, and a wall to those that had none."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from scipy.special import expit
+
+from .chunks import flatten, predict
+from .levenberg import minimise
+from .squares import Mode, Wall, Weights, smooth_energy, stretch_matrix, wall_logit
+
+_ACCURATE = 0.01  # nats: closer than acceptance needs, to follow ridges past the data
+_MOST_DECAY = 20.0  # decay shrinks the weights, which asks for more decay: stop that spiral
+_WALL_UNITS, _WALL_DECAY = 16, 0.2
+_MOST_WEIGHTS = 2_400
+
+
+class Size(NamedTuple):
+    hidden: int
+    gates: int
+    shears: int
+
+
+class Relevance(NamedTuple):
+    """Energies matter in full up to `top`, and by their logarithm beyond `top + fade`."""
+
+    top: float
+    fade: float
+
+    def squash(self, energy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The squashed energy, and its slope."""
+        excess = np.maximum(energy - self.top, 0) / self.fade
+        return np.minimum(energy, self.top) + self.fade * np.log1p(excess), 1 / (1 + excess)
+
+
+def sizes(width: int) -> list[Size]:
+    """The networks to grow through, for `width` inputs."""
+    ladder = [Size(4, 1, 1), Size(16, 2, 2), Size(40, 4, 4)]
+    if width > 16:
+        spare = max(_MOST_WEIGHTS - _stretch_length(width) - 6 * width, 0) // (2 * width + 4)
+        ladder = [Size(1, 1, 0), Size(min(spare, 8), 2, 0), Size(spare, 2, 0)]
+    return sorted({size for size in ladder if size.hidden} or {Size(1, 1, 0)})
+
+
+def blank_weights(width: int, size: Size, rng: np.random.Generator) -> Weights:
+    hidden, gates, shears = size
+    return Weights(
+        level=np.zeros(()),
+        shift=np.zeros(width),
+        stretch=np.zeros(_stretch_length(width)),
+        tail=np.array(0.1 / np.sqrt(width)),
+        hidden=rng.normal(size=(hidden, width + 1)) * np.r_[np.full(width, width**-0.5), 1],
+        bend=np.zeros((width, hidden)),
+        gates=0.3 * rng.normal(size=(gates, width + 1 + hidden)) / np.sqrt(width + hidden),
+        shear=np.zeros((shears, width, width + 1)),
+        gain=np.zeros((width, gates)),
+        head=np.zeros(width + 1 + hidden),
+    )
+
+
+def blank_wall(width: int, rng: np.random.Generator) -> Wall:
+    hidden = 2 * rng.normal(size=(_WALL_UNITS, width + 1)) / np.sqrt(width)
+    return Wall(hidden, np.zeros(_WALL_UNITS), np.array(-3.0))
+
+
+def widen(weights: Weights, size: Size, rng: np.random.Generator) -> Weights:
+    """A larger network that gives the same energy."""
+    wider = blank_weights(len(weights.shift), size, rng)
+    wider.gates[: len(weights.gates)] = 0
+    for new, old in zip(wider, weights, strict=True):
+        new[tuple(slice(length) for length in np.shape(old))] = old
+    return wider
+
+
+def fit_values(
+    mode: Mode,
+    z: np.ndarray,
+    energy: np.ndarray,
+    trust: np.ndarray,
+    relevance: Relevance,
+    decay: float,
+    iterations: int,
+    rng: np.random.Generator,
+) -> tuple[Mode, float]:
+    """Refit a mode to the energies at inputs `z`. Also gives the weight decay for next time."""
+    fixed = (mode.base, mode.radius)
+    target, _ = relevance.squash(energy)
+    predicted = predict(smooth_energy, mode.weights, fixed, z)
+    # A hopeless point matters only while the surrogate takes it for a good one.
+    weight = trust * relevance.squash(np.fmin(energy, predicted))[1] ** 2
+    errors = np.nan_to_num(np.abs(relevance.squash(predicted)[0] - target), nan=np.inf)
+    knee = max(2 * float(np.quantile(errors, 0.5, weights=weight, method="inverted_cdf")), 0.3)
+    kept = _select(
+        weight, errors, max(1_500, 3 * flatten(mode.weights).size) * (3 if knee > 1 else 1), rng
+    )
+    z, target, weight = z[kept], target[kept], weight[kept]
+
+    def huber(predicted: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        squashed, slope = relevance.squash(predicted)
+        error = squashed - target
+        softness = np.sqrt(1 + (error / knee) ** 2)
+        total = knee**2 * weight @ (softness - 1)
+        return total, weight * error * slope / softness, weight * slope**2 / softness
+
+    decayed = flatten(jax.tree.map(np.ones_like, mode.weights)._replace(level=1e-6))
+    count = weight.sum()
+    weights, total, determined = minimise(
+        smooth_energy, mode.weights, fixed, z, huber, decay * decayed, iterations,
+        good_enough=0.5 * count * _ACCURATE**2,
+    )  # fmt: skip
+    # MacKay's rule: the decay that makes the data most probable.
+    variance = max(2 * total / max(count - determined, 0.1 * count), _ACCURATE**2)
+    probable = variance * determined / (decayed @ flatten(weights) ** 2)
+    return _fold(mode, weights), float(np.clip(probable, decay / 30, min(decay * 30, _MOST_DECAY)))
+
+
+def fit_wall(mode: Mode, z: np.ndarray, blocked: np.ndarray, rng: np.random.Generator) -> Mode:
+    if not blocked.any():
+        return mode._replace(wall=blank_wall(z.shape[1], rng))
+    wall = mode.wall if mode.wall and mode.wall.head.any() else blank_wall(z.shape[1], rng)
+    weight = np.where(blocked, 1.0, 3.0)
+
+    def cross_entropy(logit: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        chance = expit(logit)
+        total = float(weight @ np.logaddexp(0, np.where(blocked, -logit, logit)))
+        error = chance - blocked
+        return total, weight * error, weight * np.maximum(chance * (1 - chance), np.abs(error) / 20)
+
+    decay = np.full(flatten(wall).size, _WALL_DECAY)
+    fit = minimise(wall_logit, wall, mode.radius, z, cross_entropy, decay, iterations=30)
+    return mode._replace(wall=fit.parameters)
+
+
+def _stretch_length(width: int) -> int:
+    if width <= 16:
+        return width**2
+    triangle = width * (width + 1) // 2
+    return triangle if triangle <= _MOST_WEIGHTS else width
+
+
+def _fold(mode: Mode, weights: Weights) -> Mode:
+    """Move the affine part into the base, so that decay pulls it to where it last was."""
+    width = len(weights.shift)
+    base = mode.base + np.asarray(stretch_matrix(weights.stretch, width)) @ mode.base
+    base[:, -1] += weights.shift
+    folded = weights._replace(shift=np.zeros(width), stretch=np.zeros_like(weights.stretch))
+    return mode._replace(base=base, weights=folded)
+
+
+def _select(
+    weight: np.ndarray, errors: np.ndarray, most: int, rng: np.random.Generator
+) -> np.ndarray:
+    """At most `most` rows: the worst fitted, and a random share of the others that matter."""
+    priority = weight / rng.exponential(size=len(weight))
+    priority[np.argsort(-weight * errors)[: most // 6]] = np.inf
+    return np.argsort(-priority, kind="stable")[:most]

@@ -1,0 +1,156 @@
+"""The default sampler's energy: a learned sum of squares around each mode.
+
+Most likelihoods are sums of squared misfits, each a much simpler function than their total. Such
+an energy also follows a curved ridge past its data, where a quadratic plus a network does not.
+The records hold NumPy arrays between rounds, and are pytrees inside compiled code.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from ...core.energy import Energy
+
+# Held any closer to the data, the network could not follow a curved ridge beyond them.
+_FREE_REIN = 3
+
+
+class Frame(NamedTuple):
+    """The middle and the spread of a mode: `u = centre + root @ z` for a standard `z`."""
+
+    centre: Any
+    root: Any
+    whiten: Any  # the inverse of `root`
+    log_volume: Any
+    angles: Any  # the indices of the periodic parameters
+    periods: Any  # and their periods
+
+
+class Weights(NamedTuple):
+    """What value regression fits. With all zero, the energy is the quadratic of `Mode.base`."""
+
+    level: Any
+    shift: Any
+    stretch: Any  # a full matrix, a lower triangle or a diagonal, told apart by length
+    tail: Any  # Student-t tails
+    hidden: Any
+    bend: Any
+    gates: Any  # a few learned scalars, as the hyperparameters of a hierarchical model would be
+    shear: Any  # each mixes the misfits
+    gain: Any  # and scales them
+    head: Any
+
+
+class Wall(NamedTuple):
+    """A classifier of where the density is zero."""
+
+    hidden: Any
+    head: Any
+    level: Any
+
+
+class Mode(NamedTuple):
+    frame: Frame
+    base: Any  # the affine part of the misfits
+    radius: Any  # there are no data beyond it
+    weights: Weights
+    wall: Wall | None
+    firmness: Any  # of the wall
+
+
+def offset(frame: Frame, u: Array) -> Array:
+    """From the centre, the short way round."""
+    gap = u - frame.centre
+    if not frame.angles.size:
+        return gap
+    return gap.at[frame.angles].add(-frame.periods * jnp.round(gap[frame.angles] / frame.periods))
+
+
+def inputs(frame: Frame, u: Any, xp: Any = jnp) -> Any:
+    """Whitened coordinates, of a point or of rows. An angle enters by its sine and its cosine."""
+    gap = u - frame.centre
+    if not frame.angles.size:
+        return gap @ frame.whiten.T
+    turn, angle = 2 * np.pi / frame.periods, gap[..., frame.angles]
+    pick = xp.eye(gap.shape[-1])[frame.angles]
+    gap = gap * (1 - pick.sum(0)) + (xp.sin(turn * angle) / turn) @ pick
+    spread = xp.linalg.norm(frame.root[frame.angles], axis=1)
+    far_side = 2 * xp.sin(turn * angle / 2) ** 2 / (turn * spread)
+    return xp.concatenate([gap @ frame.whiten.T, far_side], axis=-1)
+
+
+def stretch_matrix(stretch: Any, size: int) -> Array:
+    if stretch.size == size**2:
+        return stretch.reshape(size, size)
+    if stretch.size == size:
+        return jnp.diag(stretch)
+    rows, columns = np.indices((size, size))
+    place = np.where(rows >= columns, rows * (rows + 1) // 2 + columns, 0)
+    return jnp.where(rows >= columns, stretch[place], 0)
+
+
+def smooth_energy(weights: Weights, fixed: tuple[Any, Any], z: Array) -> Array:
+    """The energy of one mode without its walls. `fixed` is its base and its radius."""
+    base, radius = fixed
+    near, _ = _confine(z, _FREE_REIN * radius)
+    _, beyond = _confine(z, radius)
+    hidden = _ramp(weights.hidden @ near)
+    features = jnp.concatenate([near, hidden])
+    gates = weights.gates @ features
+    misfit = base[:, :-1] @ z + base[:, -1]
+    if weights.stretch.size == z.size:
+        misfit += weights.stretch * misfit
+    elif weights.stretch.size:
+        misfit += stretch_matrix(weights.stretch, z.size) @ misfit
+    misfit += weights.shift + weights.bend @ hidden
+    if weights.shear.size:
+        misfit += gates[: len(weights.shear)] @ (weights.shear @ near)
+    misfit *= jnp.exp(jnp.clip(weights.gain @ gates, -30, 30))
+    heaviness = weights.tail**2 + 1e-6
+    core = jnp.log1p(0.5 * heaviness * (misfit @ misfit)) / heaviness
+    # The last term keeps the density proper, with the tails of a Student-t at their heaviest.
+    return core + weights.head @ features + weights.level + (z.size + 2) * beyond
+
+
+def wall_logit(wall: Wall, radius: Any, z: Array) -> Array:
+    """The log-odds that the density is zero."""
+    near, _ = _confine(z, radius)
+    return wall.head @ _ramp(wall.hidden @ near) + wall.level
+
+
+def mode_energy(mode: Mode, u: Array) -> Array:
+    z = inputs(mode.frame, u)
+    energy = smooth_energy(mode.weights, (mode.base, mode.radius), z)
+    if mode.wall is None:
+        return energy
+    # Lenient: a call wasted behind a wall costs less than a sliver missed in front of it.
+    # The classifier is sure of itself even where it has no data, so its penalty grows slowly.
+    penalty = jax.nn.softplus(wall_logit(mode.wall, mode.radius, z) - 2)
+    return energy + mode.firmness * jnp.log1p(penalty / mode.firmness)
+
+
+class SumOfSquares(Energy):
+    """A mixture over modes, in the sampler's free coordinates."""
+
+    modes: Mode  # each array has a leading axis, over the modes
+
+    def __call__(self, x: Float[Array, " d"]) -> Float[Array, ""]:
+        if len(self.modes.radius) == 1:
+            return mode_energy(jax.tree.map(lambda leaf: leaf[0], self.modes), x)
+        return -jax.nn.logsumexp(-jax.vmap(mode_energy, (0, None))(self.modes, x))
+
+
+def _ramp(a: Array) -> Array:
+    """Shaped like softplus, with no exponential to pay for."""
+    return 0.5 * (a + jnp.sqrt(a * a + 4)) - 1
+
+
+def _confine(z: Array, radius: Any) -> tuple[Array, Array]:
+    """`z` held smoothly within `radius`, with a 1 for biases; and the log of how far out it was."""
+    beyond = jnp.log1p((z @ z / radius**2) ** 4) / 8
+    return jnp.append(z * jnp.exp(-beyond), 1), beyond
