@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sqlite3
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,10 +23,18 @@ TABLES = (
 )
 
 _PATIENCE_SECONDS = 120
+_LOCK_FAULTS = {
+    sqlite3.SQLITE_IOERR_LOCK, sqlite3.SQLITE_IOERR_RDLOCK, sqlite3.SQLITE_IOERR_UNLOCK,
+    sqlite3.SQLITE_IOERR_CHECKRESERVEDLOCK,
+}  # fmt: skip
 
 
 class NotSQLite(FileError):
     """The file is something else altogether."""
+
+
+class Damaged(FileError):
+    """What was read fails its checks."""
 
 
 def connect(path: Path, mode: str, patience: float = _PATIENCE_SECONDS) -> sqlite3.Connection:
@@ -33,11 +42,27 @@ def connect(path: Path, mode: str, patience: float = _PATIENCE_SECONDS) -> sqlit
     return sqlite3.connect(uri, timeout=patience, isolation_level=None, uri=True)
 
 
+def journal_of(path: Path) -> Path:
+    """It exists while a run goes on, and after one was killed."""
+    return Path(f"{path.resolve()}-journal")
+
+
+def code_of(error: sqlite3.Error) -> int:
+    """Python's own errors, as for text that is not UTF-8, have no code."""
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)
+
+
+def is_lock_error(error: sqlite3.Error) -> bool:
+    """Another holds the lock, or the disk has none. SQLite reports ENOLCK as the first."""
+    return code_of(error) in (sqlite3.SQLITE_BUSY, *_LOCK_FAULTS)
+
+
 def holds_run(connection: sqlite3.Connection, path: Path) -> bool:
     """True for a store that this version reads, and False for an empty file."""
     (application,) = connection.execute("PRAGMA application_id").fetchone()
     (version,) = connection.execute("PRAGMA user_version").fetchone()
-    if not path.stat().st_size:
+    (pages,) = connection.execute("PRAGMA page_count").fetchone()
+    if not pages and path.stat().st_size != 1:  # SQLite takes a single byte for nothing
         return False
     if application != APPLICATION_ID:
         raise FileError(f"{path} is not a leapfit store. Give the path of one, or a new path.")
@@ -49,10 +74,10 @@ def holds_run(connection: sqlite3.Connection, path: Path) -> bool:
     return True
 
 
-def damaged(path: Path, cause: object) -> FileError:
-    return FileError(
+def damaged(path: Path, cause: object) -> Damaged:
+    return Damaged(
         f"The store {path} is damaged ({cause}). Restore it from a copy, or use a new path. If it "
-        "was copied while its run went on, copy it again."
+        "was copied, or read from another machine, while its run went on, do that again."
     )
 
 
@@ -62,7 +87,9 @@ def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:
-        match getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF:
+        if code_of(error) in _LOCK_FAULTS:
+            raise _no_locks(path) from None
+        match code_of(error) & 0xFF:
             case sqlite3.SQLITE_NOTADB:
                 raise NotSQLite(
                     f"{path} is not a leapfit store. Give the path of one, or a new path."
@@ -97,17 +124,46 @@ def sole_writer(path: Path) -> Iterator[None]:
     """Hold a lock that does not bar readers, and that the system lifts if this process dies."""
     lock_path = Path(f"{path.resolve()}-lock")
     with explained(path):
-        lock = connect(lock_path, "rwc", patience=0)
-    with contextlib.closing(lock):
-        with explained(path):
-            try:
-                lock.execute("PRAGMA journal_mode = MEMORY")
-                lock.execute("BEGIN EXCLUSIVE")
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-                    raise second_writer(path) from None
-                raise
-        try:
-            yield
-        finally:
-            lock_path.unlink(missing_ok=True)
+        if not _can_lock(lock_path):
+            raise _no_locks(path)
+        if (lock := _take_lock(lock_path)) is None:
+            raise second_writer(path)
+    try:
+        yield
+    finally:
+        lock.close()  # first, since Windows removes no file that is open
+        with contextlib.suppress(OSError):
+            lock_path.unlink()
+
+
+def _take_lock(path: Path) -> sqlite3.Connection | None:
+    lock = connect(path, "rwc", patience=0)
+    try:
+        lock.execute("PRAGMA journal_mode = MEMORY")
+        lock.execute("BEGIN EXCLUSIVE")
+    except sqlite3.Error as error:
+        lock.close()
+        if is_lock_error(error):
+            return None
+        raise
+    return lock
+
+
+def _can_lock(beside: Path) -> bool:
+    """Tried on a file that no other run knows, so that a refusal is the disk's."""
+    trial = beside.with_name(f".leapfit-{uuid.uuid4().hex}")
+    try:
+        if lock := _take_lock(trial):
+            lock.close()
+        return lock is not None
+    finally:
+        with contextlib.suppress(OSError):
+            trial.unlink()
+
+
+def _no_locks(path: Path) -> FileError:
+    return FileError(
+        f"The file system that holds {path} has no working file locks, which a run needs. Keep "
+        "the store on another disk, or have this one mounted with locks: on Lustre, with the "
+        "option flock; on NFS, with the lock service running."
+    )

@@ -49,6 +49,7 @@ class Store:
             # A write-ahead log would be faster, but does not work on a cluster's shared disk.
             connection.execute("PRAGMA journal_mode = PERSIST")
             connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA fullfsync = ON")  # macOS's fsync stops at the drive's cache
         self._is_new = self.saved is None
         self._settled = self.saved.progress.settled if self.saved else 0
 

@@ -1,0 +1,51 @@
+"""Opening a store without changing a byte of it, whatever its writer and its disk are doing."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import tenacity
+
+from .database import Damaged, code_of, connect, explained, is_lock_error, journal_of
+
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 1  # a disk without locks may answer "busy" for ever
+_TRIES = 20
+
+
+def read_only(path: Path, read: Callable[[sqlite3.Connection], T]) -> T:
+    """What `read` makes of the store. It must raise `Damaged` for what fails its checks."""
+    # Where locks are local to a node, nothing keeps a writer out, and a read may be torn.
+    may_be_in_use = journal_of(path).exists()
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(Damaged),
+        stop=tenacity.stop_after_attempt(_TRIES if may_be_in_use else 1),
+        wait=tenacity.wait_random(0, 0.2),
+        reraise=True,
+    )
+    return retrying(_read_once, path, read)
+
+
+def _read_once(path: Path, read: Callable[[sqlite3.Connection], T]) -> T:
+    with explained(path):
+        try:
+            with contextlib.closing(connect(path, "ro", _PATIENCE_SECONDS)) as connection:
+                return read(connection)
+        except sqlite3.OperationalError as error:
+            is_half_written = code_of(error) == sqlite3.SQLITE_READONLY_ROLLBACK
+            if not (is_half_written or is_lock_error(error)):
+                raise
+        # The writer may be dead, or alive on another node. So its write is undone in a copy.
+        with tempfile.TemporaryDirectory(prefix="leapfit-") as folder:
+            copy = shutil.copyfile(path, Path(folder) / "copy.db")
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copyfile(journal_of(path), journal_of(copy))
+            with contextlib.closing(connect(copy, "rw", _PATIENCE_SECONDS)) as connection:
+                return read(connection)
