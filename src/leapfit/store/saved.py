@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import sqlite3
 import struct
 import zlib
@@ -16,7 +15,8 @@ from ..core.problem import Problem
 from ..core.records import Limits, Report
 from ..core.space import Space
 from . import codec
-from .database import connect, damaged, explained, holds_run
+from .database import damaged, holds_run
+from .reader import read_only
 from .rows import from_rows
 
 
@@ -50,9 +50,7 @@ def describe_progress(progress: Progress) -> str:
 
 
 def read(path: Path) -> Saved:
-    # Not "ro": after a kill, the first to open the file rolls back the unfinished write.
-    with explained(path), contextlib.closing(connect(path, "rw")) as connection:
-        saved = read_from(connection, path, to_resume=False)
+    saved = read_only(path, lambda connection: read_from(connection, path, to_resume=False))
     if saved is None:
         raise FileError(f"{path} is empty. If a run has just begun to write it, try again.")
     return saved
