@@ -1,6 +1,7 @@
 """One small problem for all these tests, so that JAX compiles once."""
 
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -11,6 +12,9 @@ import numpy as np
 import psutil
 
 import leapfit
+from leapfit.core.records import Request
+from leapfit.evaluate.blackbox import BlackBox
+from leapfit.evaluate.evaluator import choose_evaluator
 
 X0 = [0.3, -0.2]
 SETTINGS = {"ess": 100, "seed": 1, "progress": False}
@@ -22,6 +26,23 @@ def gaussian(x):
 
 def run(log_prob=gaussian, x0=X0, **settings):
     return leapfit.sample(log_prob, x0, **SETTINGS | settings)
+
+
+def evaluate(function, count, workers=1, timeout=60, pool=None, **options):
+    """The answers at the points [0], [1], ..., with no sampler."""
+    evaluator = choose_evaluator(BlackBox(function, **options), workers, pool, timeout, False)
+    requests, answers = [Request(i, np.array([float(i)]), i) for i in range(count)], []
+    try:
+        while len(answers) < count:
+            answers += (answer for some in evaluator.answers(requests) for answer in some)
+            requests = []
+        return sorted(answers, key=lambda answer: answer.id)
+    finally:
+        evaluator.close()
+
+
+def lacks(program):
+    return not shutil.which(program) and os.environ.get("CI") != "true"
 
 
 def assert_same(result, expected):

@@ -1,5 +1,8 @@
+import shutil
+import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +11,7 @@ from runs.cases import assert_same, is_gone, lines, run, wait_for
 
 import leapfit
 from leapfit import Command
+from leapfit.evaluate.command import split_words
 
 GAUSSIAN = '{x[NR] = $1} END {printf "%.17g\\n", -0.5 * (x[1]^2 + (x[2] - x[1])^2)}'
 
@@ -36,6 +40,77 @@ def test_parameters_travel_exactly_by_file():
 )
 def test_the_last_line_is_the_value(printed, value):
     assert Command(["printf", "%s", printed])([0.0]) == value
+
+
+FORTRAN = """
+program model
+character(40) :: form
+real(8) :: x(3), y(20)
+integer :: i
+read *, x
+y = [(-1d0 / i, i = 1, 20)]
+call get_command_argument(1, form)
+print *, x
+if (form == "*") then
+    print *, y
+else
+    print form, y
+end if
+end
+"""
+FRACTIONS = tuple(-1 / i for i in range(1, 21))
+
+
+@pytest.mark.parametrize("compiler", ["gfortran", "flang-new"])
+def test_a_long_fortran_line_gives_every_number(tmp_path, compiler):
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
+    (tmp_path / "model.f90").write_text(FORTRAN)
+    subprocess.run([compiler, "model.f90", "-o", "model"], cwd=tmp_path, check=True)
+
+    def numbers(form):
+        return Command([tmp_path / "model", form])([1.5, 2.5, 3.5])
+
+    with warnings.catch_warnings(action="error"):
+        assert numbers("*") == numbers("(*(ES25.16E3))") == FRACTIONS
+    for form in "(3ES25.16)", "(5D24.17)", "(4ES23.16)":
+        with pytest.warns(leapfit.LeapfitWarning, match="read as one line that wrapped"):
+            assert numbers(form) == FRACTIONS
+
+
+def columns(*rows, form="{:19.14f}     "):
+    """As Intel Fortran's `print *` lays them out."""
+    return "".join("".join(map(form.format, row)) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("printed", "numbers", "warning"),
+    [
+        ("start\n" + columns([-1, 2, 3], [4, 5, 6], [7]), (-1, 2, 3, 4, 5, 6, 7), "one line that"),
+        (columns([-1, 2, 3], [4, 5]).replace("\n", "\r\n"), (-1, 2, 3, 4, 5), "one line that"),
+        (columns([1, 2, 3], [-4], form="{:21.16f}     "), -4, "Only the last"),
+        (columns([1, 2, 3], [], [-4]), -4, None),
+        (columns([1, 2], [-4]), -4, None),
+        (columns([7, 8, 9], [-4]), -4, None),  # the parameters
+        ("       1     0.5     0.2\n    -4.0\n", -4, None),
+        ("0.1 0.2 0.3\n0.4 0.5 0.6\n", (0.4, 0.5, 0.6), None),
+    ],
+)
+def test_a_wrapped_line_is_told_from_a_log(printed, numbers, warning):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert Command(["printf", "%s", printed])([7, 8, 9]) == numbers
+    assert [warning in str(each.message) for each in caught] == [True] * bool(warning)
+
+
+def test_a_line_of_megabytes_is_read_whole():
+    command = shell('echo chatter; seq 300000 | tr "\\n" " "')
+    assert command([0.0]) == tuple(range(1, 300001))
+
+
+def test_a_windows_path_keeps_its_backslashes():
+    line = r'C:\bin\model.exe "C:\my data\" #1'
+    assert split_words(line, "\\") == [r"C:\bin\model.exe", "C:\\my data\\", "#1"]
+    assert split_words(r"./my\ model #1", "/") == ["./my model", "#1"]
 
 
 def test_each_call_has_its_own_folder_and_seed(tmp_path):

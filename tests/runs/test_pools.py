@@ -2,14 +2,26 @@ import concurrent.futures
 import ctypes
 import multiprocessing
 import os
-import shutil
 import threading
 import time
 
+import dask
+import jax
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from runs.cases import Counted, assert_same, gaussian, is_gone, lines, note, run, start_script
+from runs.cases import (
+    Counted,
+    assert_same,
+    evaluate,
+    gaussian,
+    is_gone,
+    lacks,
+    lines,
+    note,
+    run,
+    start_script,
+)
 
 import leapfit
 
@@ -98,10 +110,40 @@ def test_dask(unbroken):
     assert not guarded.failures
 
 
-@pytest.mark.skipif(
-    not shutil.which("mpiexec") and os.environ.get("CI") != "true", reason="needs mpiexec"
-)
-def test_mpi(tmp_path, unbroken, monkeypatch):
+def test_a_dead_dask_worker_s_other_calls_are_not_blamed(tmp_path):
+    def crashes_at_one(x):
+        note(tmp_path / "begun", x[0])
+        while len(lines(tmp_path / "begun")) < 3:  # so all three are on the worker when it dies
+            time.sleep(0.01)
+        if x[0] == 1:
+            os._exit(3)
+        time.sleep(1)
+        return x[0]
+
+    with dask.config.set({"distributed.scheduler.allowed-failures": 0}):
+        cluster = LocalCluster(
+            n_workers=1, threads_per_worker=3, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        )
+    with cluster, Client(cluster) as client:
+        answers = evaluate(crashes_at_one, 4, timeout=None, pool=client)
+    np.testing.assert_array_equal([answer.value for answer in answers], [0, np.nan, 2, 3])
+    assert answers[1].failure.kind == "crash"
+
+
+@pytest.mark.parametrize("context", [None, SPAWN], ids=["threads", "processes"])
+def test_jax_keeps_the_caller_s_64_bits_in_a_pool(context):
+    executors = concurrent.futures
+    pool = executors.ProcessPoolExecutor(1, context) if context else executors.ThreadPoolExecutor(1)
+    with pool, jax.enable_x64(True):
+        third = jax.numpy.array(1 / 3)
+        answers = evaluate(lambda x: float(third + x[0]), 2, timeout=None, pool=pool)
+    assert [answer.value for answer in answers] == [1 / 3, 1 / 3 + 1]
+
+
+@pytest.fixture
+def mpiexec(tmp_path, monkeypatch):
+    if lacks("mpiexec"):
+        pytest.skip("needs mpiexec")
     for name, value in {
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -111,6 +153,19 @@ def test_mpi(tmp_path, unbroken, monkeypatch):
         "OMPI_MCA_oob_tcp_if_include": "lo",
     }.items():
         monkeypatch.setenv(name, value)
+
+    def launch(source, ranks):
+        process = start_script(tmp_path, source, launcher=["mpiexec", "-n", str(ranks)])
+        try:
+            errors = process.communicate(timeout=300)[1]
+        finally:
+            process.terminate()
+        assert process.returncode == 0, errors
+
+    return launch
+
+
+def test_mpi(mpiexec, tmp_path, unbroken):
     source = """
         from mpi4py import MPI
         from mpi4py.futures import MPICommExecutor
@@ -123,12 +178,32 @@ def test_mpi(tmp_path, unbroken, monkeypatch):
             if pool is not None:
                 run(log_prob, pool=pool, store="run.db")
     """
-    process = start_script(tmp_path, source, launcher=["mpiexec", "-n", "3"])
-    try:
-        errors = process.communicate(timeout=300)[1]
-    finally:
-        process.terminate()
-    assert process.returncode == 0, errors
+    mpiexec(source, 3)
     result = leapfit.load(tmp_path / "run.db")
     assert_same(result, unbroken)
     assert set(result.calls()["blob"]) == {1, 2}
+
+
+def test_under_mpiexec_a_model_may_start_mpi_itself(mpiexec, tmp_path):
+    (tmp_path / "solver.py").write_text(
+        "from mpi4py import MPI\nif MPI.COMM_WORLD.rank == 0: print(MPI.COMM_WORLD.size)\n"
+    )
+    source = """
+        from mpi4py import MPI
+
+        def size(x):
+            from mpi4py import MPI
+            return MPI.COMM_WORLD.size
+
+        if MPI.COMM_WORLD.rank == 0:
+            solver = [sys.executable, Path("solver.py")]
+            for model, timeout in [
+                (size, 60),
+                (leapfit.Command(solver), None),
+                (leapfit.Command(["mpiexec", "-n", "3", *solver]), 60),
+            ]:
+                (answer,) = evaluate(model, 1, timeout=timeout)
+                note("sizes", answer.failure or answer.value)
+    """
+    mpiexec(source, 2)
+    assert lines(tmp_path / "sizes") == ["1.0", "1.0", "3.0"]

@@ -1,13 +1,19 @@
+import contextlib
+import json
 import socket
 import subprocess
 import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
-from runs.cases import assert_same, run
+from runs.cases import assert_same, evaluate, run
 
 import leapfit
 from leapfit import UMBridge
+from leapfit.evaluate import umbridge
 
 SERVER = """
 import socket, sys, time
@@ -65,6 +71,7 @@ def test_values_that_json_lacks(url, value):
 def test_a_timeout_ends_the_wait(url):
     result = run(UMBridge(url, "posterior", config={"sleep": 600}), timeout=1, max_evals=1)
     assert [failure.kind for failure in result.failures] == ["timeout"]
+    assert "may take one call at a time" in result.failures[0].message
 
 
 @pytest.mark.parametrize(
@@ -81,7 +88,91 @@ def test_a_model_that_does_not_fit_is_explained(url, name, config, x0, message):
         run(UMBridge(url, name, config=config), x0)
 
 
-def test_a_server_that_is_down():
+@contextlib.contextmanager
+def serving(answer):
+    """A server that writes JSON as the C++ one does. `answer(x)` may give a status, or None."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.reply({"protocolVersion": 1.0, "models": ["model"]})
+
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if self.path == "/InputSizes":
+                self.reply({"inputSizes": [1]})
+            elif isinstance(outcome := answer(body["input"][0][0]), list):
+                self.reply({"output": outcome})
+            elif outcome:
+                self.send_error(outcome)
+
+        def reply(self, body):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield UMBridge(f"http://127.0.0.1:{server.server_port}")
+        finally:
+            server.shutdown()
+
+
+def test_a_dropped_connection_and_a_gateway_s_error_are_tried_again():
+    outcomes = iter([None, 503, [[-2.5]]])
+    with (
+        serving(lambda x: next(outcomes)) as model,
+        pytest.warns(leapfit.LeapfitWarning, match="Trying again"),
+    ):
+        assert model([0]) == -2.5
+
+
+def test_the_model_s_own_error_is_not_tried_again():
+    outcomes = iter([500, [[-2.5]]])
+    with serving(lambda x: next(outcomes)) as model:
+        first, second = evaluate(model, 2, timeout=None)
+    assert (first.failure.kind, second.value) == ("exception", -2.5)
+
+
+@pytest.mark.filterwarnings("ignore:.*Trying again")
+def test_a_server_that_stays_away_is_not_waited_for_until_it_is_back(monkeypatch):
+    monkeypatch.setattr(umbridge, "_PAUSES", (0, 0))
+    seen = []
+    with serving(lambda x: seen.append(x) or ([[0.0]] if x == 4 else None)) as model:
+        answers = evaluate(model, 6, timeout=None)
+    assert [seen.count(x) for x in range(6)] == [3, 3, 1, 1, 1, 3]
+    assert [answer.id for answer in answers if not answer.failure] == [4]
+
+
+def test_waiting_in_a_server_s_queue_is_not_timed():
+    turn = threading.Lock()
+
+    def one_at_a_time(x):
+        with turn:
+            time.sleep(0.4)
+        return [[x]]
+
+    with serving(one_at_a_time) as model:
+        answers = evaluate(lambda x: model(x), 12, workers=8, timeout=2)
+    assert [answer.value for answer in answers] == list(range(12))
+
+
+def test_null_is_a_failure_that_is_explained_and_the_lowest_number_is_minus_infinity():
+    outcomes = [[None], [1.0]], [[-1e300], [None]], [[-sys.float_info.max], [1.0]]
+    with serving(lambda x: outcomes[int(x)].copy()) as model:
+        null, *others = evaluate(model, 3, timeout=None)
+    assert null.failure.kind == "nan"
+    assert "NaN, +inf and -inf alike" in null.failure.message
+    assert "return -1e+300" in null.failure.message
+    assert [(answer.value, answer.failure) for answer in others] == [(-np.inf, None)] * 2
+
+
+@pytest.mark.filterwarnings("ignore:.*Trying again")
+def test_a_server_that_is_down(monkeypatch):
+    monkeypatch.setattr(umbridge, "_PAUSES", (0, 0))
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         with pytest.raises(leapfit.ModelError, match="Check that the server is running"):

@@ -1,4 +1,5 @@
 import ctypes
+import functools
 import os
 import signal
 import subprocess
@@ -7,25 +8,25 @@ import threading
 import time
 from collections import Counter
 
+import jax
 import numpy as np
 import pytest
 import threadpoolctl
-from runs.cases import X0, assert_same, gaussian, is_gone, lines, note, run, wait_for
+from runs.cases import (
+    X0,
+    assert_same,
+    evaluate,
+    gaussian,
+    is_gone,
+    lines,
+    note,
+    run,
+    start_script,
+    wait_for,
+)
 
 import leapfit
-from leapfit.core.records import Request
-from leapfit.evaluate.blackbox import BlackBox
-from leapfit.evaluate.evaluator import choose_evaluator
-
-
-def evaluate(function, count, workers=1, timeout=60, **options):
-    """The answers at the points [0], [1], ..., with no sampler."""
-    evaluator = choose_evaluator(BlackBox(function, **options), workers, None, timeout, False)
-    try:
-        requests = [Request(i, np.array([float(i)]), i) for i in range(count)]
-        return sorted(evaluator.answer_all(requests), key=lambda answer: answer.id)
-    finally:
-        evaluator.close()
+from leapfit.evaluate import workers
 
 
 @pytest.mark.parametrize("settings", [{"workers": 3}, {"timeout": 60}])
@@ -62,7 +63,9 @@ def test_a_slow_call_holds_up_no_other(tmp_path):
     assert not any(answer.failure for answer in evaluate(first_waits_for_the_rest, 10, workers=2))
 
 
-def test_a_worker_is_light_and_gets_its_arguments_once(tmp_path):
+def test_a_worker_is_light_and_gets_its_arguments_once(tmp_path, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+
     class Large:
         def __setstate__(self, state):
             with (tmp_path / "arrivals").open("a") as file:
@@ -175,3 +178,80 @@ def test_a_generator_that_would_be_cloned_is_pointed_out():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(leapfit.InputError, match=f"^{next(iter(settings))} is"):
         leapfit.sample(gaussian, X0, **settings)
+
+
+def test_jax_computes_in_a_worker_as_the_caller_has_set_it():
+    def model(x, third):
+        return float(jax.numpy.sin(third + x[0])), float(jax.random.normal(jax.random.key(0)))
+
+    with jax.enable_x64(True), jax.default_prng_impl("rbg"):
+        args = (jax.numpy.array(1 / 3),)
+        (here,), (there,) = (evaluate(model, 1, timeout=t, args=args) for t in (None, 60))
+    assert there.value == pytest.approx(np.sin(1 / 3), abs=1e-15)
+    assert (there.value, there.blob) == (here.value, here.blob)
+
+
+def test_64_bits_do_not_load_jax_for_a_model_without_it():
+    with jax.enable_x64(True):
+        assert evaluate(lambda x: (0.0, "jax" in sys.modules), 1)[0].blob is False
+
+
+@pytest.mark.parametrize(
+    ("given", "seen"),
+    [
+        ({}, (1, 1, 1)),
+        ({"OMP_NUM_THREADS": "3"}, (3, 3, 3)),
+        ({"MKL_NUM_THREADS": "5"}, (1, 1, 5)),
+    ],
+)
+def test_the_user_s_numbers_of_threads_are_kept(monkeypatch, given, seen):
+    for name in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS":
+        monkeypatch.delenv(name, raising=False)
+    for name, value in given.items():
+        monkeypatch.setenv(name, value)
+    script = "echo 0 $OMP_NUM_THREADS $OPENBLAS_NUM_THREADS $MKL_NUM_THREADS"
+    assert evaluate(leapfit.Command(["sh", "-c", script]), 1)[0].blob == seen
+
+
+CACHING_SCRIPT = """
+    import functools
+
+    @functools.lru_cache(maxsize=500)
+    def fibonacci(n):
+        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+    class Model:
+        @functools.cached_property
+        def half(self):
+            return 0.5
+
+        @functools.cache
+        def twice(self, n):
+            return 2 * n
+
+        def __call__(self, x):
+            return self.twice(fibonacci(70)) + self.half, fibonacci.cache_info().maxsize
+
+    (answer,) = evaluate(Model(), 1)
+    assert (answer.value, answer.blob) == (2 * 190392490709135 + 0.5, 500), answer
+"""
+
+
+def test_a_script_s_cached_functions_reach_a_worker(tmp_path):
+    script = start_script(tmp_path, CACHING_SCRIPT)
+    assert (script.communicate(timeout=120)[1], script.returncode) == ("", 0)
+
+
+def test_a_cached_function_in_a_closure_reaches_a_worker():
+    square = functools.cache(lambda n: n * n)
+    assert [answer.value for answer in evaluate(lambda x: square(x[0]), 3)] == [0, 1, 4]
+
+
+def test_a_worker_that_never_loads_is_given_up(monkeypatch):
+    class Stuck:
+        def __reduce__(self):
+            return time.sleep, (600,)
+
+    monkeypatch.setattr(workers, "_SECONDS_TO_START", 1)
+    with pytest.raises(leapfit.ModelError, match=r"did not load log_prob within 2 s.*longer"):
+        evaluate(gaussian, 1, timeout=2, args=(Stuck(),))

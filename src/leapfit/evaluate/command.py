@@ -16,13 +16,14 @@ from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
 from .blackbox import CallFailed, one_point
-from .processes import allow_for_shutdown, describe_exit, kill_descendants
+from .environment import mpi_membership
+from .printed import NO_WRAPPING, NotNumbers, read_numbers
+from .processes import allow_for_shutdown, describe_exit, kill_family
 
 # A worker sets this variable, so that the folder of a call that it was killed in can be found.
 FOLDER_PREFIX = "LEAPFIT_FOLDER_PREFIX"
 
 _PLACEHOLDER = re.compile(r"\{(input|output|seed)\}")
-_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])(?:[dD]|(?=[+-]\d{3}$))")
 _TAIL_BYTES = 2**20
 _QUOTED, _KEPT = 300, 8_000  # characters of standard error in a failure's message and traceback
 
@@ -60,21 +61,25 @@ class Command:
     def __call__(
         self, x: ArrayLike, rng: np.random.Generator | None = None
     ) -> float | tuple[float, ...]:
-        parameters = "".join(f"{value!r}\n" for value in one_point(x, "Command"))
+        value, *blobs = self._numbers(x, rng)
+        return (value, *blobs) if blobs else value
+
+    def __repr__(self) -> str:
+        return f"leapfit.Command({[str(self._program), *self._arguments]!r})"
+
+    def _numbers(self, x: ArrayLike, rng: np.random.Generator | None) -> list[float]:
+        point = one_point(x, "Command")
         prefix = os.environ.get(FOLDER_PREFIX, "leapfit-")
         with tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as name:
             root = Path(name)
-            (root / "input.txt").write_text(parameters)
+            (root / "input.txt").write_text("".join(f"{value!r}\n" for value in point))
             self._furnish(root / "work")
             status = self._run(root, seed=np.random.default_rng(rng).integers(2**31))
             if status:
                 allow_for_shutdown(status)
                 kind = "crash" if status < 0 else "exception"
                 raise self._failure(kind, describe_exit(status), root)
-            return self._read(root)
-
-    def __repr__(self) -> str:
-        return f"leapfit.Command({[str(self._program), *self._arguments]!r})"
+            return self._read(root, point)
 
     def _furnish(self, folder: Path) -> None:
         folder.mkdir()
@@ -84,6 +89,9 @@ class Command:
     def _run(self, root: Path, seed: np.integer) -> int:
         words = {"input": root / "input.txt", "output": root / "output.txt", "seed": seed}
         arguments = [_PLACEHOLDER.sub(lambda m: str(words[m[1]]), a) for a in self._arguments]
+        environment = NO_WRAPPING | dict(os.environ)
+        for name in mpi_membership():
+            del environment[name]
         # Files, not pipes: a child that the program leaves behind would hold a pipe open.
         with (
             (root / "input.txt").open("rb") as stdin,
@@ -92,27 +100,24 @@ class Command:
         ):
             process = subprocess.Popen(
                 [self._program, *arguments],
-                cwd=root / "work", stdin=stdin, stdout=stdout, stderr=stderr,
+                cwd=root / "work", stdin=stdin, stdout=stdout, stderr=stderr, env=environment,
             )  # fmt: skip
         try:
             return process.wait()
         finally:
             if process.poll() is None:
-                kill_descendants(process.pid)
-                process.kill()
+                kill_family(process.pid)
                 process.wait()
 
-    def _read(self, root: Path) -> float | tuple[float, ...]:
+    def _read(self, root: Path, point: list[float]) -> list[float]:
         to_file = any("{output}" in argument for argument in self._arguments)
         if to_file and not (root / "output.txt").exists():
             raise self._failure("exception", "did not write its {output} file", root)
-        line = _tail(root / ("output.txt" if to_file else "stdout")).rpartition("\n")[2]
         try:
-            value, *blobs = (float(_FORTRAN_EXPONENT.sub("e", word)) for word in line.split())
-        except ValueError:
-            problem = f"ended its output with {line[-_QUOTED:]!r}, not with the log-density"
+            return read_numbers(root / ("output.txt" if to_file else "stdout"), point)
+        except NotNumbers as line:
+            problem = f"ended its output with {str(line)[-_QUOTED:]!r}, not with the log-density"
             raise self._failure("exception", problem, root) from None
-        return (value, *blobs) if blobs else value
 
     def _failure(self, kind: str, what: str, root: Path) -> CallFailed:
         stderr = _tail(root / "stderr")
@@ -131,7 +136,7 @@ def _parse_command(command: PathLike | Sequence[PathLike]) -> list[str]:
     remedy = "Give the program and its arguments, such as ['./model', '{input}']."
     try:
         if isinstance(command, str):
-            words = shlex.split(command)
+            words = split_words(command)
         else:
             listed = [command] if isinstance(command, os.PathLike) else command
             # Path("./model") forgets its dot, and would be looked for on PATH.
@@ -141,6 +146,14 @@ def _parse_command(command: PathLike | Sequence[PathLike]) -> list[str]:
     if not words:
         raise InputError(f"The command is empty. {remedy}")
     return words
+
+
+def split_words(line: str, separator: str = os.sep) -> list[str]:
+    """As a shell would, but that a backslash escapes nothing where it is the paths' `separator`."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.escape = lexer.escape.replace(separator, "")
+    return list(lexer)
 
 
 def _parse_files(files: Sequence[PathLike]) -> list[Path]:

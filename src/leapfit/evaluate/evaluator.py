@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from ..core.errors import InputError
 from ..core.problem import whole_number
 from ..core.records import Answer, Request
+from . import jax_settings
 from .blackbox import BlackBox
 from .parcels import Host
 from .pools import ExecutorPool, MapPool
@@ -43,11 +44,13 @@ def choose_evaluator(
     box: BlackBox, workers: int, pool: Any, timeout: float | None, noisy: bool
 ) -> Evaluator:
     workers, timeout = whole_number("workers", workers, least=1), _parse_timeout(timeout)
+    jax = jax_settings.current()
     if pool is None:
         if workers == 1 and timeout is None:
             return InProcess(box)
-        return Workers(pack(box, noisy), workers, timeout, box.vectorize)
-    host, size = Host(box, timeout, noisy), workers if workers > 1 else _ASSUMED_POOL_SIZE
+        return Workers(pack(box, noisy), jax, workers, timeout, box.vectorize)
+    host = Host(box, timeout, jax, noisy)
+    size = workers if workers > 1 else _ASSUMED_POOL_SIZE
     if hasattr(pool, "get_executor"):  # Dask's client, which would run equal jobs only once
         pool = pool.get_executor(pure=False)
     if hasattr(pool, "submit"):

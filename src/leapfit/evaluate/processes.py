@@ -9,14 +9,16 @@ import time
 import psutil
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_WINDOWS_CTRL_C = 0xC000013A
 _GRACE_SECONDS = 1.0
 
 
-def kill_descendants(pid: int) -> None:
+def kill_family(pid: int) -> None:
     with contextlib.suppress(psutil.NoSuchProcess):
-        for descendant in psutil.Process(pid).children(recursive=True):
+        head = psutil.Process(pid)
+        for process in *head.children(recursive=True), head:
             with contextlib.suppress(psutil.NoSuchProcess, psutil.AccessDenied):
-                descendant.kill()
+                process.kill()
 
 
 def describe_exit(status: int) -> str:
@@ -31,5 +33,5 @@ def allow_for_shutdown(status: int) -> None:
     A scheduler signals a job's processes one by one. The pause lets the sampler's own signal
     arrive first, so that the stopped call is not stored as the model's failure.
     """
-    if -status in _STOP_SIGNALS or status - 128 in _STOP_SIGNALS:
+    if -status in _STOP_SIGNALS or status - 128 in _STOP_SIGNALS or status == _WINDOWS_CTRL_C:
         time.sleep(_GRACE_SECONDS)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import pickle
+import sys
 import traceback
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
@@ -15,13 +18,33 @@ from ..core.errors import InputError, LeapfitWarning, ModelError
 from ..core.records import Answer
 from .blackbox import BlackBox
 
+_CachedFunction = type(functools.cache(len))
+
 
 class _Pickler(cloudpickle.Pickler):
     saw_generator = False
 
     def reducer_override(self, value: Any) -> Any:
         self.saw_generator |= isinstance(value, np.random.Generator)
+        # These two would go by name, and with a lock. Each worker gets an empty cache instead.
+        if type(value) is _CachedFunction and not _is_importable(value):
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        if type(value) is functools.cached_property:
+            return functools.cached_property, (value.func,), {"attrname": value.attrname}
         return super().reducer_override(value)
+
+
+def _is_importable(function: Any) -> bool:
+    module = function.__module__
+    by_value = module == "__main__" or module in cloudpickle.list_registry_pickle_by_value()
+    found = sys.modules.get(module)
+    for name in getattr(function, "__qualname__", "").split("."):
+        found = getattr(found, name, None)
+    return found is function and not by_value
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
+    return functools.lru_cache(**parameters)(function)
 
 
 def pack(box: BlackBox, noisy: bool) -> bytes:

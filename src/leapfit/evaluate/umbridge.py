@@ -7,22 +7,38 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 import re
 import urllib.error
 import urllib.request
+import warnings
+import weakref
 from collections.abc import Mapping
 from http.client import HTTPException
 from typing import Any
 
 import numpy as np
+import tenacity
 from numpy.typing import ArrayLike
 
-from ..core.errors import InputError, ModelError
+from ..core.errors import InputError, LeapfitWarning, ModelError
 from .blackbox import CallFailed, one_point
 
 # The Python server writes inf and nan as Python prints them, which is not JSON.
 _STRING_OR_BARE_WORD = re.compile(r'"(?:[^"\\]|\\.)*"|\b(inf|nan)\b')
 _JSON_WORDS = {"inf": "Infinity", "nan": "NaN"}
+_LOWEST = -1e300  # stands for -inf, for servers that cannot write that
+
+_PAUSES = 0.25, 0.5, 1, 2, 4, 8, 16  # in seconds, between the tries of one request
+_GATEWAY_ERRORS = (502, 503, 504)  # a proxy's words for a server that it cannot reach
+_MOST_LOST = 2  # requests in a row, after which the server is not waited for
+
+# Those in this process. A worker tells from them that its calls may have to queue.
+clients: weakref.WeakSet[UMBridge] = weakref.WeakSet()
+
+
+class _Unanswered(Exception):
+    """The request may succeed if it is sent again."""
 
 
 class UMBridge:
@@ -49,8 +65,36 @@ class UMBridge:
             json.dumps(self._config, allow_nan=False)
         except (TypeError, ValueError) as error:
             raise InputError(f"config is not JSON: {error}. Use plain numbers and lists.") from None
+        self._lost = 0
+        clients.add(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        clients.add(self)
 
     def __call__(self, x: ArrayLike) -> float | tuple[Any, ...]:
+        outputs = self._outputs(x)
+        first, *blobs = (np.array(output, dtype=float) for output in outputs)  # null becomes NaN
+        if first.size != 1:
+            raise ModelError(
+                f"The first output of the model {self._model[0]['name']!r} has {first.size} "
+                "numbers. Name a model that gives the log-density, or write a log_prob around "
+                "this one."
+            )
+        if outputs[0] == [None]:
+            raise CallFailed(
+                "nan",
+                f"{self._url} gave null, which the C++ server writes for NaN, +inf and -inf alike, "
+                f"so the call counts as failed. For a density of zero, have it return {_LOWEST:g}, "
+                "or rule such points out with bounds or log_prior.",
+            )
+        value = -math.inf if first.item() <= _LOWEST else first.item()
+        return (value, *blobs) if blobs else value
+
+    def __repr__(self) -> str:
+        return f"leapfit.UMBridge({self._url!r}, {self._name!r})"
+
+    def _outputs(self, x: ArrayLike) -> list[list[float | None]]:
         point, (model, sizes) = one_point(x, "UMBridge"), self._model
         if len(point) != sum(sizes):
             raise ModelError(
@@ -58,17 +102,7 @@ class UMBridge:
                 f"{len(point)}. Give x0 one value for each."
             )
         inputs = [part.tolist() for part in np.split(np.array(point), np.cumsum(sizes)[:-1])]
-        outputs = self._send("Evaluate", model | {"input": inputs})["output"]
-        first, *blobs = (np.array(output, dtype=float) for output in outputs)  # null becomes NaN
-        if first.size != 1:
-            raise ModelError(
-                f"The first output of the model {model['name']!r} has {first.size} numbers. Name "
-                "a model that gives the log-density, or write a log_prob around this one."
-            )
-        return (first.item(), *blobs) if blobs else first.item()
-
-    def __repr__(self) -> str:
-        return f"leapfit.UMBridge({self._url!r}, {self._name!r})"
+        return self._send("Evaluate", model | {"input": inputs})["output"]
 
     @functools.cached_property
     def _model(self) -> tuple[dict[str, Any], list[int]]:
@@ -86,14 +120,18 @@ class UMBridge:
             None if body is None else json.dumps(body).encode(),
             {"Content-Type": "application/json"},
         )
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_Unanswered),
+            stop=tenacity.stop_after_attempt(1 if self._lost >= _MOST_LOST else 1 + len(_PAUSES)),
+            wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _PAUSES)),
+            before_sleep=self._warn_of_retry,
+            reraise=True,
+        )
+        lost, self._lost = self._lost, 0
         try:
-            with urllib.request.urlopen(request) as response:
-                text = response.read().decode(errors="replace")
-        except urllib.error.HTTPError as error:
-            with error:
-                said = error.read(2_000).decode(errors="replace").strip()
-            raise CallFailed("exception", f"{self._url} answered {error.code}: {said}") from None
-        except (OSError, HTTPException) as error:
+            text = retrying(self._fetch, request)
+        except _Unanswered as error:
+            self._lost = lost + 1
             message = f"{self._url} did not answer: {error}. Check that the server is running."
             raise CallFailed("crash", message) from None
         try:
@@ -105,3 +143,21 @@ class UMBridge:
         if not isinstance(reply, dict) or "error" in reply:
             raise CallFailed("exception", f"{self._url}/{route} answered {text!r:.300}")
         return reply
+
+    def _fetch(self, request: urllib.request.Request) -> str:
+        try:
+            with urllib.request.urlopen(request) as response:
+                return response.read().decode(errors="replace")
+        except urllib.error.HTTPError as error:
+            with error:
+                said = error.read(2_000).decode(errors="replace").strip()
+            if error.code in _GATEWAY_ERRORS:
+                raise _Unanswered(f"{error.code} {said}") from None
+            raise CallFailed("exception", f"{self._url} answered {error.code}: {said}") from None
+        except (OSError, HTTPException) as error:
+            raise _Unanswered(error) from None
+
+    def _warn_of_retry(self, state: tenacity.RetryCallState) -> None:
+        if state.attempt_number == 1:
+            message = f"{self._url} does not answer. Trying again, for {sum(_PAUSES):.0f} s."
+            warnings.warn(message, LeapfitWarning, stacklevel=1)

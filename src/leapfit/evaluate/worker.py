@@ -18,24 +18,23 @@ from pathlib import Path
 from loky.backend import get_context
 
 from ..core.errors import ModelError
+from . import jax_settings, umbridge
 from .command import FOLDER_PREFIX
-from .processes import kill_descendants
+from .environment import mpi_membership, thread_limits
+from .processes import kill_family
 from .shipping import pack_answers, unpack
 
-STARTED, READY = "started", "ready"
+STARTED, READY, READY_WITH_SERVER = "started", "ready", "ready, and calls a server"
 
-_THREAD_LIMITS = (
-    "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS", "NUMBA_NUM_THREADS",
-)  # fmt: skip
 _STARTING = threading.Lock()
 
 
 class Worker:
     """The sampler's end of a worker.
 
-    The worker says STARTED, is sent the packed black box, and says READY. From then on it answers
-    each list of requests with a list of answers. It may send a `ModelError` in place of either.
+    The worker says STARTED, is sent JAX's settings and the packed black box, and says READY. From
+    then on it answers each list of requests with a list of answers. It may send a `ModelError` in
+    place of either.
 
     This is a bare loky process, which needs no `__main__` guard. An executor around it would add
     threads and semaphores that outlive a kill, and would restart a model that caches much.
@@ -48,7 +47,7 @@ class Worker:
         self._stacks, far_stacks = context.Pipe(duplex=False)
         self._folder_prefix = f"leapfit-{uuid.uuid4().hex[:12]}-"
         far_ends = far_line, far_lifeline, far_stacks
-        environment = dict.fromkeys(_THREAD_LIMITS, "1") | {FOLDER_PREFIX: self._folder_prefix}
+        environment = thread_limits() | {FOLDER_PREFIX: self._folder_prefix}
         self.process = context.Process(target=_serve, args=far_ends, env=environment, daemon=True)
         # A pool's processes are daemons, which may have no children lest they orphan them.
         # The lifeline rules that out.
@@ -64,6 +63,8 @@ class Worker:
 
     def stack(self) -> str:
         """The lines of Python at which the model hangs, or at which it crashed."""
+        if sys.platform == "win32":  # has no such signal, and its pipes are not files
+            return ""
         if self.process.is_alive():
             os.kill(self.process.pid, signal.SIGUSR2)
         text, patience = b"", 0.2
@@ -75,10 +76,8 @@ class Worker:
     def kill(self) -> None:
         """End the worker and all that it started, and remove its commands' folders."""
         if self.process.is_alive():
-            kill_descendants(self.process.pid)
-            os.kill(self.process.pid, signal.SIGKILL)
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)  # those whose parents have gone
+            kill_family(self.process.pid)
+        _kill_group(self.process.pid)
         self.process.join()
         for end in self.line, self._lifeline, self._stacks:
             end.close()
@@ -87,20 +86,26 @@ class Worker:
 
 
 def _serve(line: Connection, lifeline: Connection, stacks: Connection) -> None:
-    os.setsid()  # Ctrl-C is for the sampler, and one signal can now end all that the model starts
+    if sys.platform == "win32":
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the sampler
+    else:
+        os.setsid()  # as above; and one signal can now end all that the model starts
+        faulthandler.enable(stacks.fileno(), all_threads=False)
+        faulthandler.register(signal.SIGUSR2, stacks.fileno(), all_threads=False)
     _die_with_sampler(lifeline)
     multiprocessing.current_process().daemon = False  # the model may have children
-    faulthandler.enable(stacks.fileno(), all_threads=False)
-    faulthandler.register(signal.SIGUSR2, stacks.fileno(), all_threads=False)
+    for name in mpi_membership():
+        del os.environ[name]
     with contextlib.suppress(EOFError, ConnectionError):
         try:
             line.send(STARTED)
-            box = unpack(line.recv_bytes())
-            line.send(READY)
-            while True:
-                answers = list(box.answers(line.recv()))
-                sys.stdout.flush()
-                line.send_bytes(pack_answers(answers))
+            with jax_settings.applied(line.recv()):
+                box = unpack(line.recv_bytes())
+                line.send(READY_WITH_SERVER if umbridge.clients else READY)
+                while True:
+                    answers = list(box.answers(line.recv()))
+                    sys.stdout.flush()
+                    line.send_bytes(pack_answers(answers))
         except ModelError as error:
             line.send(error)
 
@@ -116,7 +121,16 @@ def _die_with_sampler(lifeline: Connection) -> None:
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
     def watch() -> None:
-        lifeline.poll(None)
-        os.killpg(os.getpid(), signal.SIGKILL)
+        with contextlib.suppress(OSError):
+            lifeline.poll(None)
+        _kill_group(os.getpid())
+        kill_family(os.getpid())
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def _kill_group(leader: int) -> None:
+    """This also reaches the processes whose parents have gone."""
+    if sys.platform != "win32":
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL)

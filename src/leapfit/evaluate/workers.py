@@ -9,16 +9,22 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from multiprocessing.connection import wait
+from typing import Any
 
 from ..core.errors import ModelError
 from ..core.records import Answer, Request
 from .blackbox import CallFailed, interpret, share
 from .processes import allow_for_shutdown, describe_exit
-from .worker import READY, STARTED, Worker
+from .worker import READY, READY_WITH_SERVER, STARTED, Worker
 
 # The model's own children can hold a dead worker's pipe open, so silence is checked this often.
 _PULSE_SECONDS = 1.0
 _SECONDS_TO_EXIT = 2.0
+_SECONDS_TO_START = 600.0  # or the timeout, if that is longer
+_QUEUEING = (
+    ". A UM-Bridge server may take one call at a time, and goes on with a call that was ended, so "
+    "others wait behind it. Raise timeout, or lower workers to what the server runs at once"
+)
 
 
 @dataclass
@@ -26,12 +32,16 @@ class _Slot:
     worker: Worker = field(default_factory=Worker)
     ready: bool = False
     job: Sequence[Request] = ()
-    began: float = math.inf  # of the job
+    began: float = field(default_factory=time.monotonic)  # its start or its job; inf while idle
+    ahead: int = 0  # the calls that may be before this one in a server's queue
 
 
 class Workers:
-    def __init__(self, packed: bytes, count: int, timeout: float | None, vectorize: bool) -> None:
-        self._packed, self._count, self._vectorize = packed, count, vectorize
+    def __init__(
+        self, packed: bytes, jax: dict[str, Any], count: int, timeout: float | None, vectorize: bool
+    ) -> None:
+        self._packed, self._jax, self._count, self._vectorize = packed, jax, count, vectorize
+        self._calls_server = False
         self._timeout = timeout or math.inf
         self._slots: list[_Slot] = []
         self._jobs: deque[Sequence[Request]] = deque()
@@ -86,10 +96,11 @@ class Workers:
                 with contextlib.suppress(ConnectionError):  # it died idle, and will be replaced
                     slot.worker.line.send(self._jobs[0])
                     slot.job, slot.began = self._jobs.popleft(), time.monotonic()
+                    slot.ahead = self._count - 1 if self._calls_server else 0
 
     def _listen(self) -> None:
         """Wait for a message, a death or a deadline, and deal with all that has happened."""
-        deadline = min(slot.began for slot in self._slots) + self._timeout
+        deadline = min(slot.began + self._allowance(slot) for slot in self._slots)
         patience = min(deadline - time.monotonic(), _PULSE_SECONDS)
         spoke = wait([slot.worker.line for slot in self._slots], max(patience, 0))
         now = time.monotonic()
@@ -98,24 +109,49 @@ class Workers:
                 self._hear(slot)
             elif not slot.worker.process.is_alive():
                 self._bury(slot)
-            elif now - slot.began >= self._timeout and not slot.worker.line.poll():
-                message = f"The call took longer than the timeout of {self._timeout:g} s"
-                self._replace(slot, "timeout", message)
+            elif now - slot.began >= self._allowance(slot) and not slot.worker.line.poll():
+                self._time_out(slot)
+
+    def _allowance(self, slot: _Slot) -> float:
+        if slot.ready:
+            return self._timeout
+        return max(_SECONDS_TO_START, self._timeout if self._timeout < math.inf else 0)
+
+    def _time_out(self, slot: _Slot) -> None:
+        if not slot.ready:
+            raise ModelError(
+                f"A worker did not load log_prob within {self._allowance(slot):g} s. Check that it "
+                "can be loaded in a fresh process, with no wait for input, a lock or other MPI "
+                f"ranks. If it does need longer, pass a longer timeout.\n{slot.worker.stack()}"
+            )
+        message = f"The call took longer than the timeout of {self._timeout:g} s"
+        self._replace(slot, "timeout", message + (_QUEUEING if self._calls_server else ""))
 
     def _hear(self, slot: _Slot) -> None:
         try:
             message = slot.worker.line.recv()
             if message == STARTED:
+                slot.worker.line.send(self._jax)
                 slot.worker.line.send_bytes(self._packed)
+                slot.began = time.monotonic()  # it may have waited for us
         except (EOFError, OSError):
             self._bury(slot)
             return
         if isinstance(message, ModelError):
             raise message
-        slot.ready |= message == READY
+        if message in (READY, READY_WITH_SERVER):
+            slot.ready, slot.began = True, math.inf
+            self._calls_server = message == READY_WITH_SERVER
         if isinstance(message, list):
             self._answers += message
             slot.job, slot.began = (), math.inf
+            self._move_queue_up()
+
+    def _move_queue_up(self) -> None:
+        """A call that has been waiting for a server may begin only now, and so does its timeout."""
+        for slot in self._slots:
+            if slot.job and slot.ahead:
+                slot.began, slot.ahead = time.monotonic(), slot.ahead - 1
 
     def _bury(self, slot: _Slot) -> None:
         process = slot.worker.process
