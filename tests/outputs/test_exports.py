@@ -1,5 +1,6 @@
 import csv
 import pickle
+import warnings
 from collections import namedtuple
 
 import arviz
@@ -93,6 +94,32 @@ def test_text_files_keep_every_digit_and_hold_no_formula(tmp_path, suffix, separ
     assert header[2:4] == ["'=1+1", "'-x"]
     assert {row[-1] for row in rows} == {"'=up", "down"}
     assert_array_equal(np.array(rows)[:, 2:4].astype(float), result.draws.reshape(-1, 2))
+
+
+def test_a_carriage_return_in_text_ends_no_row(tmp_path):
+    make_result(length=76, blob=lambda x: "a\r=1+1").export(tmp_path / "run.csv")
+    assert pd.read_csv(tmp_path / "run.csv")["blob"].tolist() == ["a\r=1+1"] * 304
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "merged"),
+    [
+        ("run_1", "run_2", True),
+        ("run", "run_2", True),
+        ("run_1", "run", True),
+        ("run.1", "run.2", True),
+        ("run", "run.2", False),
+        ("run", "run_a", False),
+    ],
+)
+def test_names_that_getdist_merges_get_a_warning(result, tmp_path, first, second, merged):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        result.export(tmp_path / f"{first}.txt")
+        result.export(tmp_path / f"{second}.txt")
+    assert ["GetDist merges" in str(each.message) for each in caught] == [True] * merged
+    (tmp_path / "run.paramnames").write_text((tmp_path / f"{second}.paramnames").read_text())
+    samples = getdist.loadMCSamples(str(tmp_path / "run"), no_cache=True)
+    assert samples.numrows == (1 + merged) * result.log_prob.size
 
 
 def test_parquet_and_netcdf_take_any_name(tmp_path):

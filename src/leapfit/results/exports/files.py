@@ -26,11 +26,13 @@ def export(result: Result, path: str | os.PathLike[str]) -> None:
 
             write_netcdf(result, draft)
         elif suffix == ".txt":
-            from .getdist import write_getdist
+            from . import getdist
 
-            write_getdist(result, draft)
+            getdist.write_getdist(result, draft)
         else:
             tables.write_table(tables.draws_table(result), draft)
+    if suffix == ".txt":
+        getdist.warn_if_merged(Path(path).expanduser())
 
 
 def check_suffix(path: Path, allowed: Sequence[str]) -> str:

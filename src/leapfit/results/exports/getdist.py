@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ...core.errors import LeapfitWarning
 from ..plots.canvas import is_formula
 from .variables import variables
 
@@ -49,6 +51,21 @@ def write_getdist(result: Result, path: Path) -> None:
         path.with_suffix(suffix).write_text(text, encoding="utf-8")
 
 
+def warn_if_merged(path: Path) -> None:
+    """GetDist reads root.txt, root_1.txt and root_2.txt as one run; or root.1.txt and so on."""
+    for root in dict.fromkeys([path.stem, re.sub(r"[._][0-9]+$", "", path.stem)]):
+        for ending in r"(_[0-9]+)?\.txt", r"\.[0-9]+\.txt":
+            pattern = re.compile(re.escape(root) + ending)
+            group = sorted(filter(pattern.fullmatch, (file.name for file in path.parent.iterdir())))
+            if path.name in group and len(group) > 1:
+                warnings.warn(
+                    f"Asked for {root!r}, GetDist merges {', '.join(group)} as chains of one run. "
+                    f"To keep runs apart, end their names with a letter, as in {root}_a.txt.",
+                    LeapfitWarning,
+                    stacklevel=4,
+                )
+
+
 def _chains(result: Result) -> _Chains:
     parameters, _, blobs = variables(result, _name, flat=True)
     # GetDist has no place for text, and one NaN spoils its covariances.
@@ -81,7 +98,7 @@ def _name(name: str) -> str:
 
 def _label(name: str) -> str:
     """LaTeX without its dollars. In a .paramnames file, # begins a comment and ! is a backslash."""
-    if is_formula(name) and not set(name) & set("#!\n"):
+    if is_formula(name) and not set(name) & set("#!\n\r"):
         return name[1:-1]
     plain = re.sub(r"[\s\\^~#!&\"`]", " ", name)
     return r"\mathrm{" + re.sub(r"([_${}% ])", r"\\\1", plain or " ") + "}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -16,7 +17,9 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
 # A spreadsheet runs a cell that begins like this, unless an apostrophe comes first.
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_FORMULA = re.compile(r"'*\s*[=+\-@\t\r\n]")
+# Left bare by the csv module, though to some reader each ends a row or a cell, or begins a comment.
+_MISTAKABLE = re.compile(r"[\r\t;#]|^\s")
 
 
 def draws_table(result: Result) -> pd.DataFrame:
@@ -48,10 +51,14 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 
 def write_text(table: pd.DataFrame, file: TextIO, separator: str = ",") -> None:
     table = table.rename(columns=_guarded)
+    texts = set(table.columns)
     for name in table.columns:
         if table[name].dtype.kind == "O":
             table[name] = table[name].map(_guarded)
-    table.to_csv(file, sep=separator, index=False, lineterminator="\n")
+            texts.update(table[name])
+    is_plain = not any(isinstance(text, str) and _MISTAKABLE.search(text) for text in texts)
+    quoting = csv.QUOTE_MINIMAL if is_plain else csv.QUOTE_NONNUMERIC
+    table.to_csv(file, sep=separator, index=False, lineterminator="\n", quoting=quoting)
 
 
 def _guarded(cell: Any) -> Any:
