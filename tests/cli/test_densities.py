@@ -2,6 +2,7 @@ import io
 import shutil
 from pathlib import Path
 
+import getdist
 import numpy as np
 import pandas as pd
 import pytest
@@ -91,3 +92,24 @@ def test_pictures_show_the_weighted_data_and_the_training(density):
 def test_slips(refused, density, line, message):
     assert message in refused(line)
     assert not Path("new").exists()
+
+
+def test_a_chain_that_getdist_wrote_is_fitted_within_its_bounds(leapfit):
+    a = np.random.default_rng(0).exponential(2, 600)
+    chain = getdist.MCSamples(
+        samples=np.c_[a, 2 * a], weights=np.exp(-a / 2), loglikes=a, names=["a", "s*"],
+        ranges={"a": [0, None]},
+    )  # fmt: skip
+    chain.saveAsText("./run", chain_index=0)
+    assert leapfit("fit run_1.txt -o model --seed 0").status == 0
+    density = load("model")
+    assert list(density.names) == ["a"]
+    assert density.log_pdf([-0.01]) == -np.inf
+    assert density.sample(4000, seed=0).mean() == pytest.approx(1, abs=0.15)
+
+
+def test_the_header_can_be_pointed_out(leapfit, refused, density):
+    Path("new.csv").write_text("1960,1980\n11,0.5\n9,-1\n")
+    assert "--header 1" in refused("score model new.csv")
+    scores = leapfit("score model new.csv --header 1 --columns 1960,1980 --json").json["table"]
+    assert scores["log_pdf"] == density.log_pdf([[11, 0.5], [9, -1]]).tolist()

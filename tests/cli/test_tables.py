@@ -59,6 +59,26 @@ def test_text_as_people_save_it(read, text):
         ('id,A b,"c,d"\nx y,1,2\n', {"columns": '"c,d", a_B'}, ["c,d", "A b"], [[2, 1]]),
         ("run id\ta\tb\nrun 1\t2\t3\nrun 2\t4\t5\n", {"columns": "b"}, ["b"], [[3], [5]]),
         ('a,n\n1.5,"two\nlines, 2 of them"\n3,x\n', {"columns": "a"}, ["a"], [[1.5], [3]]),
+        ("# of cells,mass\n1,2.5\n", {}, ["# of cells", "mass"], [[1, 2.5]]),
+        ("#of cells\tmass\n1\t2.5\n", {}, ["#of cells", "mass"], [[1, 2.5]]),
+        ("# live,# dead\n1.5,2\n", {}, ["# live", "# dead"], [[1.5, 2]]),
+        ("# cells,mass\n1,2.5\n", {"columns": "# cells"}, ["cells"], [[1]]),
+        ("#,mass\n1,2.5\n", {}, ["mass"], [[2.5]]),
+        ("#\ta\tb\n1\t2.5\n", {}, ["a", "b"], [[1, 2.5]]),
+        ("# a,b\n# two words\n1.5,2\n", {}, ["a", "b"], [[1.5, 2]]),
+        ("# a b c\n# seed = 1\n1 2 3\n", {}, ["a", "b", "c"], [[1, 2, 3]]),
+        ("# a b\n# after burn-in\n1 2\n", {"header": 1}, ["a", "b"], [[1, 2]]),
+        ("# Source: lab\n1 2\n", {}, ["x0", "x1"], [[1, 2]]),
+        ("# my data\n1 2\n", {"header": 0}, ["x0", "x1"], [[1, 2]]),
+        ("0,1\n1.5,2\n", {"header": 0}, ["x0", "x1"], [[0, 1], [1.5, 2]]),
+        ("A title\n1960,1980\n5,6\n", {"header": 2}, ["1960", "1980"], [[5, 6]]),
+        ("1960,1980\n5.5,6\n", {"wanted": ["1980"]}, ["1980"], [[6]]),
+        ("n,a\n#1,1\nx,2\n# y,3\n# note\n#z,4", {"columns": "a"}, ["a"], [[1], [2], [3], [4]]),
+        ("n a\n#f00 1\n#0f0 2\n", {"columns": "a"}, ["a"], [[1], [2]]),
+        ("#x,1.5\ny,2.5\n", {"columns": "x1"}, ["x1"], [[1.5], [2.5]]),
+        ("# rows,2\nn,a\nx,1\ny,2\n", {"columns": "a"}, ["a"], [[1], [2]]),
+        ('n,a\n"x\n#y",1\nz,2\n', {"columns": "a"}, ["a"], [[1], [2]]),
+        ("n,a\naverage,1\ngood,2\naverage,3\n", {"columns": "a"}, ["a"], [[1], [2], [3]]),
         ("b,extra,A\n1,x,2\n", {"wanted": ["a", "b"]}, ["A", "b"], [[2, 1]]),
     ],
 )
@@ -86,6 +106,15 @@ def test_headers_and_choices(read, text, choice, names, rows):
         ("a;b\n1.5;2,5\n", {}, "decimal points.*decimal commas"),
         ("1,5\n2,25\n", {}, "two columns of whole numbers, or one"),
         ("n,a\nx,1\ny,2\nTotal,3\n", {"columns": "a"}, "Line 4 says 'Total'"),
+        ("n,a\nx,1\ny,2\nMean,1.5\nSD,0.7\n", {"columns": "a"}, "Line 4 says 'Mean'"),
+        ("n,a\n1,1\n2,2\n3,3\nStd. dev.,1\n", {"columns": "a"}, "Line 5 says 'Std. dev.'"),
+        ("n,a\nTotal,3\nx,1\ny,2\n", {"columns": "a"}, "Line 2 says 'Total'"),
+        ("n,a,b\nx,1,2\n#y,,3\n", {"columns": "a"}, "line 3, column a is empty"),
+        ("n,a,b\nx,1,2\n#y,oops,3\n", {"columns": "a"}, "line 3, column a is 'oops'"),
+        ("# a b\n# after burn-in\n1 2\n", {}, "--header 1 or --header 2"),
+        ("# my data\n1960 1980\n5.1 5.2\n", {}, "add --header 2"),
+        ("a\n1.5,2\n", {"header": 1}, "Line 1 does not have a name for each of 2"),
+        ("a,b\n1,2\n", {"name": "t.npy", "header": 1}, "Leave --header out"),
         ("n,a\nx,1\ny,2\n", {}, r"n \('x' in line 2\).*--columns a"),
         ('a,n\n1.5,x\n2,"y\n3,z\n', {"columns": "a"}, "quote in line 3 is not closed"),
         ('a,n\n1.5,x\n2,"\n3,"\n4,y\n', {"columns": "a"}, "quote in line 3 is not closed"),
@@ -111,6 +140,81 @@ def test_a_long_file_is_read_to_the_last_bit_and_checked_to_the_end(read, tmp_pa
     assert_array_equal(read(None, "chain.txt").rows, rows)
     with pytest.raises(LeapfitError, match="line 3002, column a is '1,5'"):
         read((tmp_path / "chain.txt").read_text() + "1,5 2\n")
+
+
+def lines_of(rows, label=""):
+    return "".join(label + ",".join(map(str, row)) + "\n" for row in rows.tolist())
+
+
+NEAR_FIVE = np.random.default_rng(0).normal(5, 1, (60, 3))
+
+
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        ("1960,1980,2000", NEAR_FIVE),
+        ("1960,1980,2000", np.exp(1.5 * NEAR_FIVE).round()),
+        ("4,5,6", NEAR_FIVE.round(2)),
+        ("0.05,0.5,0.95", NEAR_FIVE),
+        ("400.5,500.5,600.5", NEAR_FIVE.round(1)),
+    ],
+)
+def test_a_header_of_numbers_is_asked_about(read, header, rows):
+    with pytest.raises(LeapfitError, match=r"Line 1 is unlike.*--header 1.*--header 0"):
+        read(f"{header}\n{lines_of(rows)}")
+    table = read(None, header=1)
+    assert (table.names, table.rows.tolist()) == (header.split(","), rows.tolist())
+    assert len(read(None, header=0).rows) == 61
+    assert_array_equal(read(lines_of(rows)).rows, rows)
+
+
+def test_years_beside_a_column_of_labels(read):
+    with pytest.raises(LeapfitError, match="--header 1"):
+        read("country,1960,1980,2000\n" + lines_of(NEAR_FIVE, "Peru,"), columns="1980")
+    assert_array_equal(read(None, columns="1980", header=1).rows, NEAR_FIVE[:, [1]])
+
+
+def test_a_short_label_is_a_summary_only_if_its_numbers_are(read):
+    table = "state,a,b,c\n" + lines_of(NEAR_FIVE, "SC,")
+    assert len(read(table + "SD,5.1,4.2,6.3\n", columns="a,b").rows) == 61
+    with pytest.raises(LeapfitError, match="Line 62 says 'SD'"):
+        read(table + lines_of(NEAR_FIVE.std(0, keepdims=True).round(2), "SD,"), columns="a,b")
+
+
+def test_a_summary_in_a_parquet_file(read, tmp_path):
+    FRAME.set_axis(["x", "y", "mean"]).to_parquet(tmp_path / "t.parquet")
+    with pytest.raises(LeapfitError, match="Row 2 says 'mean'"):
+        read(None, "t.parquet")
+
+
+@pytest.mark.parametrize(
+    ("text", "choice", "note"),
+    [
+        ("a,Weight\n1,2\n", {"columns": "a"}, "is not used; if it weighs the rows, add --weights"),
+        ("a,weights\n1,2\n", {"wanted": ["a"]}, "add --weights weights"),
+        ("a,weight\n1,2\n", {}, "taken as a quantity"),
+        ("a,weight\n1,2\n", {"columns": "a", "weights": "weight"}, ""),
+        (
+            "n,a\nx,1\n#y,2\n",
+            {"columns": "a"},
+            "read as rows, since the first column holds labels: 3",
+        ),
+        ("a,b\n1,2\n#3,4\n5,6\n", {}, "left out as comments: 3"),
+    ],
+)
+def test_what_may_not_be_meant_is_noted(read, capsys, text, choice, note):
+    read(text, **choice)
+    said = capsys.readouterr().err
+    assert note in said
+    assert bool(note) == bool(said)
+
+
+def test_a_getdist_chain_gives_its_sampled_parameters_whatever_its_comments(read, tmp_path):
+    (tmp_path / "run.paramnames").write_text("a  \\alpha\nfixed\nb\ns* a+b\n")
+    (tmp_path / "run.ranges").write_text("a 0 N\nfixed 1 1\nb 0 360 periodic\n")
+    table = read("# a comment of just six words\n2 9.5 1.5 1 3 4.5\n", "run_1.txt")
+    assert (table.names, table.rows.tolist(), table.weights) == (["a", "b"], [[1.5, 3]], [2])
+    assert (table.ranges["a"], table.ranges["b"]) == ((0, np.inf, False), (0, 360, True))
 
 
 def test_a_getdist_chain_takes_its_names_from_beside_it(read, tmp_path):

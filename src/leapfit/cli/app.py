@@ -135,6 +135,7 @@ def fit(
     objective: Annotated[str, option("What trains the energy. Default: bce.", "NAME")] = "bce",
     sheet: o.Sheet = None,
     decimal: o.Decimal = None,
+    header: o.Header = None,
     seed: o.Seed = None,
     force: o.Force = False,
     json: o.Json = False,
@@ -144,7 +145,7 @@ def fit(
     from . import densities
     from .tables.read import Choice
 
-    choice = Choice(table, columns, weights, sheet, decimal)
+    choice = Choice(table, columns, weights, sheet, decimal, header)
     settings = {"objective": objective, "seed": seed, "progress": not quiet}
     densities.fit(choice, bounds or [], periodic or [], settings, output, force, json)
 
@@ -160,6 +161,7 @@ def score(
     weights: Annotated[str | None, option("The column that weighs the mean.", "NAME")] = None,
     sheet: o.Sheet = None,
     decimal: o.Decimal = None,
+    header: o.Header = None,
     force: o.Force = False,
     json: o.Json = False,
 ) -> None:
@@ -167,7 +169,8 @@ def score(
     from . import densities
     from .tables.read import Choice
 
-    densities.score(model, Choice(table, columns, weights, sheet, decimal), output, force, json)
+    choice = Choice(table, columns, weights, sheet, decimal, header)
+    densities.score(model, choice, output, force, json)
 
 
 @app.command()

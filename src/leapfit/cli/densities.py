@@ -37,8 +37,15 @@ def fit(
     check_output(output, force, [choice.path])
     table = read_table(choice)
     names, ends = table.names, parse_bounds(bounds, table.names)
+    stated = {
+        i: table.ranges[n] for i, n in enumerate(names) if n in table.ranges and i not in ends
+    }
+    ends |= {i: (each.low, each.high) for i, each in stated.items()}
     pairs = [ends.get(i, (-math.inf, math.inf)) for i in range(len(names))]
-    wraps = [find(name, names, "parameter") for name in periodic]
+    asked = {find(name, names, "parameter") for name in periodic}
+    wraps = sorted(asked | {i for i, each in stated.items() if each.is_periodic})
+    if stated:
+        say(f"taking the bounds of {listed(names[i] for i in stated)} from the .ranges file")
     with reading(choice.path):
         table.check_within(Space.parse(len(names), pairs, wraps, names))
     if settings["progress"]:

@@ -34,6 +34,9 @@ Columns = Annotated[str | None, option("The columns to use. Default: all.", "A,B
 Weights = Annotated[str | None, option("The column of weights.", "NAME")]
 Sheet = Annotated[str | None, option("The sheet, if a workbook has several tables.", "NAME")]
 Decimal = Annotated[str | None, option("The decimal mark, if the table leaves it open.", "[.|,]")]
+Header = Annotated[
+    int | None, typer.Option(help="The line of the names, or 0 for none.", metavar="LINE", min=0)
+]
 
 OUT = ("-o", "--output")
 TableOutput = Annotated[

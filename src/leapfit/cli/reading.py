@@ -33,7 +33,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def find(name: str, known: Sequence[str], kind: str) -> int:
-    """The place of a name. Letter case and spaces count only where they tell two names apart."""
+    """The place of a name. Case, spaces and a first # count only where they tell names apart."""
     for spell in str, folded:
         places = [i for i, each in enumerate(known) if spell(each) == spell(name)]
         if len(places) == 1:
@@ -46,7 +46,7 @@ def find(name: str, known: Sequence[str], kind: str) -> int:
 
 
 def folded(name: str) -> str:
-    return "_".join(name.casefold().replace("-", " ").replace("_", " ").split())
+    return "_".join(name.casefold().lstrip("# ").replace("-", " ").replace("_", " ").split())
 
 
 def listed(names: Iterable[str], most: int = 30) -> str:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ...results.exports.tables import unguarded
 from .numbers import is_number, is_text
 
 
@@ -15,20 +16,50 @@ class Record(NamedTuple):
 
     line: int
     cells: list[Any]
-    is_comment: bool = False
+    is_marked: bool = False  # begins with #, which is still in its first cell
+
+
+class Hints(NamedTuple):
+    """What is known of the header from outside the table."""
+
+    line: int | None = None  # from --header, and 0 if there is none
+    beside: Sequence[str] = ()  # from a file, for a table that has no header but in a comment
+    wanted: Sequence[str] = ()  # names that a header would hold
 
 
 class Layout(NamedTuple):
     width: int
-    header: list[str] | None
-    start: int  # the first line that may be a row
-    doubt: str | None  # why the header cannot be told from what is round it
+    numeric: list[int]  # the columns that are mostly numbers
+    header: list[str] | None = None
+    start: int = 0  # the first line that may be a row
+    doubt: str | None = None  # why the header cannot be told from what is round it
+    is_guess: bool = True  # no line has to be the header, so the first row might be
+
+    def holds(self, record: Record) -> bool:
+        """A line that begins with # is a row only where that may be the start of its label."""
+        if record.line < self.start or not record.is_marked:
+            return record.line >= self.start
+        if 0 in self.numeric or not extent(record.cells) <= self.width <= len(record.cells):
+            return False
+        is_joined = not re.match(r"#+(\s|$)", record.cells[0])  # so a slip in it is no excuse
+        return self.has_numbers(record.cells) or (is_joined and self.resembles(record.cells))
+
+    def resembles(self, cells: list[Any]) -> bool:
+        """Perhaps a row with a slip in it."""
+        return extent(cells) == self.width and any(is_number(cells[i]) for i in self.numeric)
+
+    def has_numbers(self, cells: list[Any]) -> bool:
+        values = [cells[i] for i in self.numeric if i < len(cells)]
+        return any(map(is_number, values)) and not any(map(is_text, values))
 
 
-def find_layout(head: Sequence[Record]) -> Layout | None:
+def find_layout(head: Sequence[Record], hints: Hints = Hints()) -> Layout | None:  # noqa: B008
     """None if the first records of a table hold no number."""
-    plain = [record for record in head if not record.is_comment]
-    numbered = [record for record in plain if any(map(is_number, record.cells))]
+    below = [record for record in head if record.line > (hints.line or 0)]
+    plain = [record for record in below if not record.is_marked]
+    numbered = [record for record in plain if any(map(is_number, record.cells))] or [
+        r for r in below if r.cells[0].strip("#") and any(map(is_number, r.cells[1:]))
+    ]  # every label may begin with #
     if not numbered:
         return None
     # From the bottom, so that the rows win a tie with a title.
@@ -37,31 +68,37 @@ def find_layout(head: Sequence[Record]) -> Layout | None:
     numeric = [
         i for i in range(width) if 2 * sum(is_number(row.cells[i]) for row in body) >= len(body)
     ]
-
-    def is_row(record: Record) -> bool:
-        cells = [record.cells[i] for i in numeric if i < len(record.cells)]
-        return any(map(is_number, cells)) and not any(map(is_text, cells))
-
-    first = next((record for record in plain if is_row(record)), body[0])
-    if _counts_columns(first.cells[:width]) and len(body) > 1:
-        return Layout(width, _words(first), first.line + 1, None)
+    layout = Layout(width, numeric)
+    if hints.line:
+        return _with_given_header(layout, head, hints.line)
+    first = next((record for record in plain if layout.has_numbers(record.cells)), body[0])
     above = [record for record in plain if record.line < first.line]
-    if headers := [record for record in above if _could_head(record, numeric)]:
-        header = headers[-1]
-        doubt = _rival(header, headers[:-1], numeric)
-        return Layout(max(width, extent(header.cells)), _words(header), header.line + 1, doubt)
-    comments = [r for r in head if r.is_comment and r.line < first.line]
-    for comment in reversed(comments):
-        for names in _words(comment), *_resplit(comment):
-            if extent(names) == width and any(map(is_text, names)):
-                return Layout(width, names, comment.line + 1, None)
+    if hints.line is None:
+        is_wanted = hints.wanted and set(hints.wanted) <= set(_words(first))
+        if (is_wanted or _counts_columns(first.cells[:width])) and len(body) > 1:
+            return _headed(layout, first, _words(first))
+        if headers := [record for record in above if _could_head(record, numeric)]:
+            doubt = _rival(headers[-1], headers[:-1], numeric)
+            return _headed(layout, headers[-1], _words(headers[-1]))._replace(doubt=doubt)
+    comments = [record for record in head if record.is_marked and record.line < first.line]
+    if len(hints.beside) == width:
+        layout = layout._replace(header=list(hints.beside), is_guess=False)
+    elif hints.line is None and (commented := _with_comment_header(layout, comments)):
+        return commented
     doubt = None
     if above:
         doubt = (
             f"Line {above[-1].line} is not a row of numbers, nor a header with a name for each of "
             f"{width} columns. Mend it; or, if it is a title, begin it with #."
         )
-    return Layout(width, None, first.line, doubt)
+    start = next(filter(layout.holds, comments), first).line
+    return layout._replace(start=start, doubt=doubt, is_guess=layout.is_guess and hints.line != 0)
+
+
+def unmarked(cells: list[Any]) -> list[Any]:
+    """The cells of a comment, without its mark."""
+    first = cells[0].lstrip("# \t").strip('"')
+    return [first, *cells[1:]] if first else cells[1:]
 
 
 def extent(cells: Sequence[Any]) -> int:
@@ -70,6 +107,60 @@ def extent(cells: Sequence[Any]) -> int:
     while count and isinstance(cells[count - 1], str) and not cells[count - 1].strip():
         count -= 1
     return count
+
+
+def _headed(layout: Layout, record: Record, names: list[str]) -> Layout:
+    width = max(layout.width, extent(names))
+    return layout._replace(width=width, header=names, start=record.line + 1, is_guess=False)
+
+
+def _with_given_header(layout: Layout, head: Sequence[Record], line: int) -> Layout:
+    for record in (record for record in head if record.line == line):
+        for names in _readings(record) if record.is_marked else [_words(record)]:
+            if extent(names) == layout.width or (
+                extent(names) > layout.width and not record.is_marked
+            ):
+                return _headed(layout, record, names)
+    doubt = (
+        f"Line {line} does not have a name for each of {layout.width} columns. Give --header the "
+        "line that has, counted from 1."
+    )
+    return layout._replace(start=line + 1, doubt=doubt)
+
+
+def _with_comment_header(layout: Layout, comments: list[Record]) -> Layout | None:
+    """A comment that is split as the rows are beats one that only has as many words."""
+    found: dict[bool, dict[tuple[str, ...], Record]] = {}
+    for comment in (comment for comment in comments if not layout.holds(comment)):
+        for names in _readings(comment):
+            is_setting = any(name == "=" or name.endswith(":") for name in names)
+            if extent(names) == layout.width and any(map(is_text, names)) and not is_setting:
+                is_resplit = len(comment.cells) < layout.width
+                found.setdefault(is_resplit, {})[tuple(names)] = comment
+                break
+    if not found:
+        return None
+    *others, (best, header) = found[min(found)].items()
+    doubt = None
+    if others:
+        lines = others[-1][1].line, header.line
+        doubt = (
+            f"The comments in line {lines[0]} and line {lines[1]} both look like its header. Add "
+            f"--header {lines[0]} or --header {lines[1]}."
+        )
+    return _headed(layout, header, list(best))._replace(doubt=doubt, is_guess=True)
+
+
+def _readings(comment: Record) -> list[list[str]]:
+    """The names that a line which begins with # may hold, the likeliest first."""
+    typed = _words(comment)
+    # The sign may stand for "number": alone, before "of", or as it does in another name.
+    is_name = re.match(r"#$|# ?of\b", typed[0], re.I) or any(w.startswith("#") for w in typed[1:])
+    names = unmarked(typed)
+    text = " ".join(names)  # numpy.savetxt writes its header as given, whatever parts the numbers
+    if typed[0] == "#":
+        return [names, re.split(r"\s*[,;]\s*", text), text.split(), typed]
+    return [typed if is_name else names, re.split(r"\s*[,;]\s*", text), text.split()]
 
 
 def _could_head(record: Record, numeric: list[int]) -> bool:
@@ -100,12 +191,6 @@ def _counts_columns(cells: list[Any]) -> bool:
 
 def _words(record: Record) -> list[str]:
     return [
-        f"{cell:.15g}" if isinstance(cell, float) else " ".join(cell.split())
+        f"{cell:.15g}" if isinstance(cell, float) else " ".join(unguarded(cell).split())
         for cell in record.cells
     ]
-
-
-def _resplit(comment: Record) -> list[list[str]]:
-    """`numpy.savetxt` writes its header as given, whatever separates the numbers."""
-    text = " ".join(_words(comment))
-    return [re.split(r"\s*[,;]\s*", text), text.split()]

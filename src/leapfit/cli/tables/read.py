@@ -15,6 +15,8 @@ from ...core.errors import InputError
 from ...core.space import Space
 from ..console import say
 from ..reading import find, folded, listed, reading, split_list
+from .getdist import Chain, Range, chain_beside
+from .layout import Hints
 from .sources import Arrays, Cells, Source
 from .text import split_text
 
@@ -33,6 +35,7 @@ class Choice(NamedTuple):
     weights: str | None = None
     sheet: str | None = None
     decimal: str | None = None
+    header: int | None = None
 
 
 class Table(NamedTuple):
@@ -42,6 +45,7 @@ class Table(NamedTuple):
     weights: np.ndarray | None
     places: np.ndarray
     unit: str
+    ranges: dict[str, Range]
 
     def check_within(self, space: Space) -> None:
         outside = (self.rows < space.low) | (self.rows > space.high)
@@ -60,7 +64,7 @@ def read_table(choice: Choice, wanted: Sequence[str] | None = None) -> Table:
     """Without a choice of columns, those of a model are `wanted`, or else all."""
     if choice.decimal not in (None, ".", ","):
         raise InputError(f"--decimal is {choice.decimal!r}. Give a point or a comma.")
-    with reading(choice.path), _opened(choice) as source:
+    with reading(choice.path), _opened(choice, wanted or ()) as (source, chain):
         header = source.header or [""] * len(source.kinds)
         names = [name or f"x{i}" for i, name in enumerate(header)]
         weights = [] if choice.weights is None else [find(choice.weights, names, "column")]
@@ -68,19 +72,26 @@ def read_table(choice: Choice, wanted: Sequence[str] | None = None) -> Table:
             columns = [find(name, names, "column") for name in split_list(choice.columns)]
         elif wanted and (source.header or set(wanted) <= set(names)):
             columns = [find(name, names, "column") for name in wanted]
+        elif chain:
+            columns = [chain.columns.index(name, 2) for name in chain.sampled]
+            weights = weights or [0]
+            say(f"taking a GetDist chain's sampled parameters, weighed by {names[weights[0]]}")
         else:
             columns = _all_columns(source, names, weights)
+        if not weights:
+            _note_unused_weights(names, columns)
         if not source.header and choice.columns is None and source.unit == "line":
             say(f"no line names all {len(names)} columns, so they are called {listed(names, 3)}")
         chosen = [names[i] for i in columns + weights]
         if not columns:
             raise InputError("No column of numbers is left. Choose some with --columns.")
-        for name in chosen:
-            if chosen.count(name) > 1:
+        for i, name in zip(columns, chosen, strict=False):
+            if chosen[: len(columns)].count(name) > 1 or i in weights:
                 raise InputError(f"The column {name!r} comes twice. Use each name once.")
         rows, places = source.numbers(columns + weights, chosen)
         is_named = bool(source.header) or columns != list(range(len(columns)))
-        table = Table(rows, chosen, is_named, None, places, source.unit)
+        ranges = chain.ranges if chain else {}
+        table = Table(rows, chosen, is_named, None, places, source.unit, ranges)
         table.refuse(~np.isfinite(rows), "not a finite number. Drop or fill in such rows")
         return _weighed(table) if weights else table
 
@@ -96,36 +107,29 @@ def _weighed(table: Table) -> Table:
 
 
 @contextlib.contextmanager
-def _opened(choice: Choice) -> Iterator[Source]:
+def _opened(choice: Choice, wanted: Sequence[str]) -> Iterator[tuple[Source, Chain | None]]:
     path, suffix = choice.path, choice.path.suffix.lower()
+    hints = Hints(choice.header, wanted=wanted)
     if suffix in (".xlsx", ".xlsm"):
         from .workbook import split_workbook
 
         with path.open("rb") as binary:
-            yield Cells(split_workbook(binary, choice.sheet), choice.decimal)
+            yield Cells(split_workbook(binary, choice.sheet), choice.decimal, hints), None
     elif choice.sheet is not None:
         raise InputError("Only an .xlsx file has sheets. Leave --sheet out.")
     elif suffix in (".npy", ".parquet", ".pq"):
-        yield Arrays.read(path)
+        if choice.header is not None:
+            raise InputError("Only text and .xlsx files have lines. Leave --header out.")
+        yield Arrays.read(path), None
     elif suffix in (".xls", ".ods", ".npz", ".h5", ".hdf5", ".nc", ".db", ".gz", ".zip", ".json"):
         raise InputError("This format is not read. Give CSV, TSV, text, .npy, .parquet or .xlsx.")
     else:
         with path.open(encoding="utf-8-sig") as text:
-            records, separator = split_text(text, choice.decimal)
-            cells = Cells(records, choice.decimal, separator)
-            cells.header = cells.header or _getdist_names(path, len(cells.kinds))
-            yield cells
-
-
-def _getdist_names(path: Path, width: int) -> list[str] | None:
-    """GetDist and CosmoMC keep the names for root.txt or root_1.txt in root.paramnames."""
-    for root in path.stem, re.sub(r"[._]\d+$", "", path.stem):
-        if (file := path.with_name(f"{root}.paramnames")).is_file():
-            lines = file.read_text(encoding="utf-8-sig").splitlines()
-            names = [line.split()[0].rstrip("*") for line in lines if line.strip()]
-            if len(names) + 2 == width:
-                return ["weight", "minuslogpost", *names]
-    return None
+            chain = chain_beside(path)
+            hints = hints._replace(beside=chain.columns if chain else ())
+            records, separator = split_text(text, choice.decimal, hints)
+            cells = Cells(records, choice.decimal, hints, separator)
+            yield cells, chain if chain and cells.header == chain.columns else None
 
 
 def _all_columns(source: Source, names: list[str], weights: list[int]) -> list[int]:
@@ -133,7 +137,7 @@ def _all_columns(source: Source, names: list[str], weights: list[int]) -> list[i
     kinds, header = source.kinds, source.header
     columns = [i for i in range(len(names)) if i not in weights]
     columns = [i for i in columns if kinds[i] != "nothing" or (header and header[i])]
-    if header and header[0] in ("", "Unnamed: 0") and 0 in columns and kinds[0] != "numbers":
+    if header and header[0] in ("", "#", "Unnamed: 0") and 0 in columns and kinds[0] != "numbers":
         say("leaving out the first column, which has no name and numbers the rows")
         columns.remove(0)
     marks = [i for i in columns if _LOG_DENSITY.fullmatch(names[i])]
@@ -149,12 +153,14 @@ def _all_columns(source: Source, names: list[str], weights: list[int]) -> list[i
         found = listed((f"{names[i]} ({source.example(i)})" for i in texts), 5)
         cause = f"These columns are not numbers: {found}."
         raise InputError(f"{cause} Convert them, or leave them out with {advice}")
-    if likely:
-        name = names[likely[0]]
-        say(
-            f"the column {name} is taken as a quantity; if it weighs the rows, add --weights {name}"
-        )
     return columns
+
+
+def _note_unused_weights(names: list[str], columns: list[int]) -> None:
+    for i, name in enumerate(names):
+        if folded(name) in _WEIGHTS:
+            fate = "taken as a quantity" if i in columns else "not used"
+            say(f"the column {name} is {fate}; if it weighs the rows, add --weights {name}")
 
 
 def _options(names: list[str], columns: list[int], unwanted: list[int], weights: list[int]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 from ...core.errors import InputError
-from ...results.exports.tables import unguarded
-from .layout import Record, extent, find_layout
+from ..console import say
+from ..reading import listed
+from .layout import Hints, Record, extent, find_layout, unmarked
 from .numbers import decimal_mark, is_missing, is_number, is_text, parse
+from .suspects import EDGE, check_first_row, check_for_summaries
 
 _HEAD, _HEAD_CELLS, _CHUNK_CELLS = 1000, 20_000, 500_000
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median)\W*", re.I)
 
 
 class Source(Protocol):
@@ -37,14 +38,16 @@ class Cells:
 
     unit = "line"
 
-    def __init__(self, records: Iterator[Record], decimal: str | None, separator: str = "") -> None:
+    def __init__(
+        self, records: Iterator[Record], decimal: str | None, hints: Hints, separator: str = ""
+    ) -> None:
         head, rows = [], 0
         for record in records:
             head.append(record)
-            rows += not record.is_comment
+            rows += not record.is_marked
             if rows >= min(_HEAD, 20 + _HEAD_CELLS // max(len(record.cells), 1)):
                 break
-        if (layout := find_layout(head)) is None:
+        if (layout := find_layout(head, hints)) is None:
             raise InputError(
                 "It has no rows of numbers. Give a table with a column for each quantity, with no "
                 "units or signs of currency in its cells."
@@ -52,8 +55,14 @@ class Cells:
         if layout.doubt:
             raise InputError(layout.doubt)
         self._layout, self._decimal, self._separator = layout, decimal, separator
+        self.header = layout.header and self._padded(layout.header)
+        typed = [self._padded(r.cells) for r in head if r.line == layout.start - 1 and self.header]
+        self._headers = [self.header, *typed]  # files that were joined repeat it
+        self._labelled: list[int] = []  # the lines of rows that begin with #
+        self._disabled: list[int] = []  # and of comments that look like rows
         self._head, self._rest = list(self._rows(iter(head))), self._rows(records)
-        self.header = layout.header and [unguarded(name) for name in self._padded(layout.header)]
+        if layout.is_guess:
+            check_first_row(self._head, layout.numeric, bool(layout.header))
         self.kinds = [_kind([row.cells[i] for row in self._head]) for i in range(layout.width)]
 
     def example(self, column: int) -> str:
@@ -65,27 +74,35 @@ class Cells:
         # Semicolons are what spreadsheets write where the comma is the decimal mark.
         mark = self._decimal or decimal_mark(sample, None if self._separator == ";" else ".")
         rows, blocks, lines = itertools.chain(self._head, self._rest), [], []
+        tail: deque[Record] = deque(maxlen=EDGE)
         while chunk := list(itertools.islice(rows, 1 + _CHUNK_CELLS // self._layout.width)):
             parts = [_column(chunk, i, name, mark) for i, name in zip(columns, names, strict=True)]
             blocks.append(np.column_stack(parts))
             lines.append(np.array([row.line for row in chunk]))
-            last = chunk[-1]
+            tail += chunk[-EDGE:]
         if not blocks:
             raise InputError("It has a header and no rows.")
-        # The rows above a line of totals would be read without a fault, and it with them.
-        totals = [cell for cell in last.cells if isinstance(cell, str) and _TOTAL.fullmatch(cell)]
-        if totals and not any(totals[0] in row.cells for row in self._head if row is not last):
-            raise InputError(
-                f"Line {last.line} says {totals[0]!r}, so is no observation. Delete it."
-            )
-        return np.concatenate(blocks), np.concatenate(lines)
+        values = np.concatenate(blocks)
+        edges = dict(enumerate(self._head[:EDGE])) | dict(enumerate(tail, len(values) - len(tail)))
+        check_for_summaries(edges, self._head, values, self.unit)
+        for marked, fate in (
+            (self._labelled, "are read as rows, since the first column holds labels"),
+            (self._disabled, "look like rows, and are left out as comments"),
+        ):
+            if marked:
+                say(f"these lines begin with # and {fate}: {listed(map(str, marked), 5)}")
+        return values, np.concatenate(lines)
 
     def _rows(self, records: Iterator[Record]) -> Iterator[Record]:
-        width, header, start, _ = self._layout
-        header = header and self._padded(header)
+        layout, width = self._layout, self._layout.width
         for record in records:
-            if record.is_comment or record.line < start:
+            if not layout.holds(record):
+                is_comment = record.is_marked and record.line >= layout.start
+                if is_comment and layout.resembles(unmarked(record.cells)):
+                    self._disabled.append(record.line)
                 continue
+            if record.is_marked:
+                self._labelled.append(record.line)
             if len(record.cells) != width:
                 # Between spaces, there is no telling which cell is missing.
                 if (count := extent(record.cells)) > width or self._separator == " ":
@@ -95,7 +112,7 @@ class Cells:
                         "line with #."
                     )
                 record = record._replace(cells=self._padded(record.cells))
-            if record.cells != header:  # files that were joined repeat it
+            if record.cells not in self._headers:
                 yield record
 
     def _padded(self, cells: Sequence[Any]) -> list[Any]:
@@ -174,4 +191,10 @@ class Arrays:
         if self._table.empty:
             raise InputError("It has no rows.")
         rows = self._table.iloc[:, columns].to_numpy(dtype=float, na_value=np.nan)
-        return rows, np.arange(len(rows))
+        places = np.arange(len(rows))
+        edges = {
+            i: Record(i, [self._table.index[i], *self._table.iloc[i]])
+            for i in {*places[:EDGE].tolist(), *places[-EDGE:].tolist()}
+        }
+        check_for_summaries(edges, [], rows, self.unit)
+        return rows, places
