@@ -1,7 +1,17 @@
 """Exact posterior draws from slow black-box models, and normalised densities from tables."""
 
+import importlib.util
+
 import lazy_loader
 
 # Names load on first use, so that a worker process never imports JAX.
 # `__init__.pyi` is the one list of what is public.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+# `import *` and `help` load every listed name. Asked for by name, this one says what to install.
+if importlib.util.find_spec("sklearn") is None:
+    __all__.remove("DensityEstimator")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,5 +1,8 @@
 """With scikit-learn, and with the sampler."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -32,6 +35,22 @@ def test_a_grid_search_over_a_pipeline():
 def test_the_same_seed_gives_the_same_model(prior):
     estimator = leapfit.DensityEstimator(random_state=0).fit(ROWS)
     np.testing.assert_array_equal(estimator.score_samples(ROWS), prior.log_pdf(ROWS))
+    assert estimator.score([[1], [4], [9]], sample_weight=[1, 3, 0]) == pytest.approx(
+        prior.log_pdf([[1], [4], [4], [4]]).mean()
+    )
+
+
+def test_without_scikit_learn_all_other_names_are_there():
+    source = """
+import pydoc, sys
+sys.modules["sklearn"] = None
+import leapfit
+from leapfit import *
+assert sample.__doc__.splitlines()[0] in pydoc.render_doc(leapfit)
+leapfit.DensityEstimator
+"""
+    errors = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True).stderr
+    assert errors.endswith("DensityEstimator needs scikit-learn: install leapfit[sklearn].\n")
 
 
 @pytest.mark.parametrize("role", ["prior in workers", "surrogate"])

@@ -13,6 +13,7 @@ except ImportError as error:
     raise ImportError("DensityEstimator needs scikit-learn: install leapfit[sklearn].") from error
 
 from .fit import fit
+from .table import read_weights
 
 
 class DensityEstimator(DensityMixin, BaseEstimator):
@@ -47,9 +48,11 @@ class DensityEstimator(DensityMixin, BaseEstimator):
         check_is_fitted(self)
         return np.atleast_1d(self.density_.log_pdf(X))
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density of the rows, as `GaussianMixture.score` gives."""
-        return float(self.score_samples(X).mean())
+        values = self.score_samples(X)
+        weights = read_weights(sample_weight, len(values))
+        return float(np.average(values[weights > 0], weights=weights[weights > 0]))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
         check_is_fitted(self)
