@@ -2,13 +2,25 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint papers bench
+.PHONY: demo test test-floors lint papers bench
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/lynx_and_hare.py demo-output
 
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest -n 2 --dist loadfile -q
+
+# With the oldest release that pyproject.toml allows of each library but mpi4py, which has no wheel.
+# The tests' own tools have no floors, so they are added afterwards.
+FLOORS := $(VENV)-floors
+test-floors: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)
+	$(BIN)/uv pip install --quiet --python $(FLOORS) --resolution lowest-direct \
+		--editable ".[arviz,getdist,sklearn,dask]"
+	$(BIN)/uv pip freeze --quiet --python $(FLOORS) --exclude-editable > $(FLOORS)/floors.txt
+	$(BIN)/uv pip install --quiet --python $(FLOORS) -c $(FLOORS)/floors.txt --editable ".[test]"
+	$(FLOORS)/bin/python -m pytest -q $(or $(TESTS),-n 2 --dist loadfile)
 
 lint: $(VENV)/has-lint $(VENV)/has-test
 	$(BIN)/ruff check .

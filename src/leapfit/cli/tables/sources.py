@@ -172,6 +172,7 @@ class Arrays:
                 ) from None
         if not array.size or array.ndim not in (1, 2, 3):
             raise InputError(f"It has shape {array.shape}. Save an array of (rows, columns).")
+        array = array.astype(array.dtype.newbyteorder("="), copy=False)  # which pandas 2 needs
         if fields := array.dtype.names:
             if any(array.dtype[field].shape for field in fields):
                 raise InputError("One of its fields holds arrays. Save one number in each.")
