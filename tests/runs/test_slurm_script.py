@@ -53,3 +53,22 @@ def test_the_job_requeues_itself_and_then_finishes(tmp_path):
     assert (lines(tmp_path / "requests"), lines(tmp_path / "finished")) == (["requeue 7"], ["True"])
     # Two calls are outside the store: the one that was cut off, and the check.
     assert leapfit.load(tmp_path / "run.db").n_evals == len(lines(tmp_path / "calls")) - 2
+
+
+def test_without_requeueing_the_job_submits_the_user_s_file_and_not_the_spool_s(tmp_path):
+    manual = MANUAL.read_text()
+    (script,) = re.findall(r"```bash\n(#!/bin/bash.*?)```", manual, re.DOTALL)
+    (line,) = re.findall(r"replace the `scontrol` line with `(.*?)`", manual)
+    script = re.sub(r"scontrol .*", line, script)
+    (tmp_path / "spool").mkdir()
+    for name, text in {
+        "job.sh": script,
+        "spool/slurm_script": script,
+        "mpiexec": "#!/bin/sh\nsleep 0.5\nkill -USR1 $PPID\nexec sleep 600\n",
+        "sbatch": '#!/bin/sh\nrealpath "$1" > submitted\n',
+    }.items():
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+    environment = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    subprocess.run([tmp_path / "spool/slurm_script"], cwd=tmp_path, env=environment, timeout=60)
+    assert lines(tmp_path / "submitted") == [str(tmp_path / "job.sh")]
