@@ -20,11 +20,12 @@ class Record(NamedTuple):
 
 
 class Hints(NamedTuple):
-    """What is known of the header from outside the table."""
+    """What is known of a table besides its records."""
 
     line: int | None = None  # from --header, and 0 if there is none
     beside: Sequence[str] = ()  # from a file, for a table that has no header but in a comment
     wanted: Sequence[str] = ()  # names that a header would hold
+    separator: str = ""  # a space for any white space, and none in a workbook
 
 
 class Layout(NamedTuple):
@@ -70,7 +71,7 @@ def find_layout(head: Sequence[Record], hints: Hints = Hints()) -> Layout | None
     ]
     layout = Layout(width, numeric)
     if hints.line:
-        return _with_given_header(layout, head, hints.line)
+        return _with_given_header(layout, head, hints.line, hints.separator)
     first = next((record for record in plain if layout.has_numbers(record.cells)), body[0])
     above = [record for record in plain if record.line < first.line]
     if hints.line is None:
@@ -83,7 +84,9 @@ def find_layout(head: Sequence[Record], hints: Hints = Hints()) -> Layout | None
     comments = [record for record in head if record.is_marked and record.line < first.line]
     if len(hints.beside) == width:
         layout = layout._replace(header=list(hints.beside), is_guess=False)
-    elif hints.line is None and (commented := _with_comment_header(layout, comments)):
+    elif hints.line is None and (
+        commented := _with_comment_header(layout, comments, hints.separator)
+    ):
         return commented
     doubt = None
     if above:
@@ -114,12 +117,11 @@ def _headed(layout: Layout, record: Record, names: list[str]) -> Layout:
     return layout._replace(width=width, header=names, start=record.line + 1, is_guess=False)
 
 
-def _with_given_header(layout: Layout, head: Sequence[Record], line: int) -> Layout:
+def _with_given_header(layout: Layout, head: Sequence[Record], line: int, separator: str) -> Layout:
     for record in (record for record in head if record.line == line):
-        for names in _readings(record) if record.is_marked else [_words(record)]:
-            if extent(names) == layout.width or (
-                extent(names) > layout.width and not record.is_marked
-            ):
+        for names in _readings(record, separator) if record.is_marked else [_words(record)]:
+            spare = extent(names) - layout.width  # the last columns may be empty
+            if spare == 0 or (spare > 0 and not record.is_marked):
                 return _headed(layout, record, names)
     doubt = (
         f"Line {line} does not have a name for each of {layout.width} columns. Give --header the "
@@ -128,11 +130,11 @@ def _with_given_header(layout: Layout, head: Sequence[Record], line: int) -> Lay
     return layout._replace(start=line + 1, doubt=doubt)
 
 
-def _with_comment_header(layout: Layout, comments: list[Record]) -> Layout | None:
+def _with_comment_header(layout: Layout, comments: list[Record], separator: str) -> Layout | None:
     """A comment that is split as the rows are beats one that only has as many words."""
     found: dict[bool, dict[tuple[str, ...], Record]] = {}
     for comment in (comment for comment in comments if not layout.holds(comment)):
-        for names in _readings(comment):
+        for names in _readings(comment, separator):
             is_setting = any(name == "=" or name.endswith(":") for name in names)
             if extent(names) == layout.width and any(map(is_text, names)) and not is_setting:
                 is_resplit = len(comment.cells) < layout.width
@@ -151,15 +153,15 @@ def _with_comment_header(layout: Layout, comments: list[Record]) -> Layout | Non
     return _headed(layout, header, list(best))._replace(doubt=doubt, is_guess=True)
 
 
-def _readings(comment: Record) -> list[list[str]]:
+def _readings(comment: Record, separator: str) -> list[list[str]]:
     """The names that a line which begins with # may hold, the likeliest first."""
     typed = _words(comment)
-    # The sign may stand for "number": alone, before "of", or as it does in another name.
-    is_name = re.match(r"#$|# ?of\b", typed[0], re.I) or any(w.startswith("#") for w in typed[1:])
     names = unmarked(typed)
     text = " ".join(names)  # numpy.savetxt writes its header as given, whatever parts the numbers
     if typed[0] == "#":
-        return [names, re.split(r"\s*[,;]\s*", text), text.split(), typed]
+        is_name = not separator.isspace()
+    else:  # the sign stands for "number" before "of", or if it does in another name
+        is_name = bool(re.match(r"# ?of\b", typed[0], re.I)) or "#" in {w[:1] for w in typed[1:]}
     return [typed if is_name else names, re.split(r"\s*[,;]\s*", text), text.split()]
 
 

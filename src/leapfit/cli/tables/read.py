@@ -128,7 +128,7 @@ def _opened(choice: Choice, wanted: Sequence[str]) -> Iterator[tuple[Source, Cha
             chain = chain_beside(path)
             hints = hints._replace(beside=chain.columns if chain else ())
             records, separator = split_text(text, choice.decimal, hints)
-            cells = Cells(records, choice.decimal, hints, separator)
+            cells = Cells(records, choice.decimal, hints._replace(separator=separator))
             yield cells, chain if chain and cells.header == chain.columns else None
 
 

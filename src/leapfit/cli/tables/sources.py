@@ -38,9 +38,7 @@ class Cells:
 
     unit = "line"
 
-    def __init__(
-        self, records: Iterator[Record], decimal: str | None, hints: Hints, separator: str = ""
-    ) -> None:
+    def __init__(self, records: Iterator[Record], decimal: str | None, hints: Hints) -> None:
         head, rows = [], 0
         for record in records:
             head.append(record)
@@ -54,7 +52,7 @@ class Cells:
             )
         if layout.doubt:
             raise InputError(layout.doubt)
-        self._layout, self._decimal, self._separator = layout, decimal, separator
+        self._layout, self._decimal, self._separator = layout, decimal, hints.separator
         self.header = layout.header and self._padded(layout.header)
         typed = [self._padded(r.cells) for r in head if r.line == layout.start - 1 and self.header]
         self._headers = [self.header, *typed]  # files that were joined repeat it

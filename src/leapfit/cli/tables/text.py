@@ -67,7 +67,7 @@ def _merit(head: list[str], separator: str, hints: Hints) -> tuple[bool, float, 
     records: list[Record] = []
     with contextlib.suppress(InputError):  # it is raised again, if this separator is chosen
         records.extend(_records(head, separator))
-    if (layout := find_layout(records, hints)) is None:
+    if (layout := find_layout(records, hints._replace(separator=separator))) is None:
         return False, 0, False
     rows = list(filter(layout.holds, records))
     cells = [cell for row in rows for cell in row.cells if not is_missing(cell)]
