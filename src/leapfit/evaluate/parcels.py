@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import threading
 import uuid
@@ -43,39 +42,29 @@ class Host:
         if self._closed:  # `map` has no way to cancel what is queued
             return []
         with jax_settings.applied(self.jax):
-            if self.timeout is not None:
-                return self._guarded(requests)
-            if isolated:
-                with contextlib.closing(self._new_guard()) as guard:
-                    return guard.answer_all(requests)
-            return list(self.box.answers(requests))
+            if self.timeout is None and not isolated:
+                return list(self.box.answers(requests))
+            # No pool can end a single call, so it is made in a process that we can end.
+            try:
+                guard = self._idle_guards.pop()
+            except IndexError:
+                guard = Workers(self.packed, self.jax, 1, self.timeout, self.box.vectorize)
+                self._guards.append(guard)
+            answers = guard.answer_all(requests)
+        self._idle_guards.append(guard)
+        return answers
 
     def close(self) -> None:
         self._closed = True
         while self._guards:
             self._guards.pop().close()
 
-    def _guarded(self, requests: Sequence[Request]) -> list[Answer]:
-        """No pool can end a single call, so it is made in a process that we can end."""
-        try:
-            guard = self._idle_guards.pop()
-        except IndexError:
-            self._guards.append(guard := self._new_guard())
-        answers = guard.answer_all(requests)
-        self._idle_guards.append(guard)
-        return answers
-
-    def _new_guard(self) -> Workers:
-        return Workers(self.packed, self.jax, 1, self.timeout, self.box.vectorize)
-
 
 class Parcel:
     """A pool of threads opens this as it is. A pool that pickles it delivers a `_Shipped`."""
 
-    def __init__(
-        self, host: Host, requests: Sequence[Request], laden: bool = False, isolated: bool = False
-    ) -> None:
-        self.host, self.requests, self.laden, self.isolated = host, requests, laden, isolated
+    def __init__(self, host: Host, requests: Sequence[Request], laden: bool = False) -> None:
+        self.host, self.requests, self.laden, self.isolated = host, requests, laden, False
 
     def open(self) -> list[Answer] | bytes | None:
         return self.host.answer(self.requests, self.isolated)

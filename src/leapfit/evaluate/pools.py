@@ -8,7 +8,6 @@ import queue
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from itertools import islice
 from typing import Any
 
 from ..core.errors import LeapfitError, ModelError
@@ -43,13 +42,13 @@ class ExecutorPool(_Pool):
     def __init__(self, pool: Any, host: Host, size: int) -> None:
         super().__init__(pool, host, size)
         self._sent: dict[Future, Parcel] = {}
-        self._suspects: list[Parcel] = []  # of having crashed a worker
+        self._isolating = False  # once a worker has died, the model cannot kill another
         self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
 
     def answers(self, requests: Sequence[Request]) -> Iterator[list[Answer]]:
         self._wrap(requests)
         answers: list[Answer] = []
-        while not answers and (self._unsent or self._sent or self._suspects):
+        while not answers and (self._unsent or self._sent):
             try:
                 with _blame_pool():
                     self._send()
@@ -68,20 +67,14 @@ class ExecutorPool(_Pool):
 
     def _send(self) -> None:
         """A long batch takes a while to send, and finished calls must not wait for all of it."""
-        if self._suspects or any(parcel.isolated for parcel in islice(self._sent.values(), 1)):
-            # Suspects run with no other call beside them that could take their worker down.
-            if not self._sent:
-                while self._suspects:
-                    self._submit(self._suspects.pop())
-            return
+        if self._isolating and not all(parcel.isolated for parcel in self._sent.values()):
+            return  # one of those could take an isolated job down with it
         enough = len(self._sent) + self._size
         while self._unsent and (len(self._sent) < enough or self._finished.empty()):
-            self._submit(self._unsent.popleft())
-
-    def _submit(self, parcel: Parcel) -> None:
-        future = self._pool.submit(open_parcel, parcel)
-        self._sent[future] = parcel
-        future.add_done_callback(self._finished.put)
+            self._unsent[0].isolated = self._isolating
+            future = self._pool.submit(open_parcel, self._unsent[0])
+            self._sent[future] = self._unsent.popleft()
+            future.add_done_callback(self._finished.put)
 
     def _collect(self, future: Future) -> list[Answer]:
         parcel, error = self._sent.pop(future), future.exception()
@@ -89,7 +82,8 @@ class ExecutorPool(_Pool):
         if type(error).__name__ != "KilledWorker":
             return self._read(parcel, future.result()[1])
         if not parcel.isolated:
-            self._suspects.append(Parcel(self._host, parcel.requests, laden=True, isolated=True))
+            self._isolating = True
+            self._unsent.append(Parcel(self._host, parcel.requests))
             return []
         return [interpret(request, CallFailed("crash", str(error))) for request in parcel.requests]
 
