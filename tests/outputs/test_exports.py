@@ -52,7 +52,7 @@ def test_arviz_finds_the_same_statistics(result, tmp_path, through_file):
     assert list(table.index) == ["a", "b"]
     assert_allclose(table["mean"], result.draws.mean((0, 1)))
     assert_array_equal(data["posterior"]["b"].transpose("chain", "draw"), result.draws[..., 1])
-    assert_allclose(table["ess_bulk"].clip(upper=1000), result._verdict.ess_bulk)
+    assert_allclose(table["ess_bulk"].clip(upper=1000), result._record.verdict.ess_bulk)
     assert_array_equal(data["sample_stats"]["lp"], result.log_prob)
     assert_array_equal(data["blobs"]["twice"], 2 * result.draws)
     assert_array_equal(data["blobs"]["word"] == "=up", result.draws[..., 0] > 0)

@@ -12,7 +12,6 @@ import pandas as pd
 
 from ..core.errors import InputError
 from ..core.space import Space
-from ..density import views as density_views
 from ..results.exports.tables import SUFFIXES
 from ..results.result import Result
 from ..run.load import load
@@ -90,11 +89,13 @@ def draw(
 
 
 def show_density(density: Density, json: bool, **facts: Any) -> None:
+    from ..density.density import digest, statistics
+
     if json:
-        parameters = by_parameter(density.names, density_views.statistics(density))
+        parameters = by_parameter(density.names, statistics(density))
         print_json(facts | {"normaliser_error": density.normaliser_error, "parameters": parameters})
     else:
-        print(density_views.digest(density).text(), flush=True)
+        print(digest(density).text(), flush=True)
 
 
 def by_parameter(names: Sequence[str], columns: dict[str, np.ndarray]) -> list[dict[str, Any]]:

@@ -45,7 +45,7 @@ def export(store: Path, output: Path | None, calls: bool, force: bool, json: boo
             check_output(output.with_suffix(suffix), force, [store])
     result = _load_run(store)
     if calls or output is None:
-        table = tables.calls_table(result) if calls else result.to_dataframe()
+        table = tables.calls_table(result._record) if calls else result.to_dataframe()
         deliver(table, output, json, converged=result.converged)
     else:
         result.export(output)
@@ -55,7 +55,7 @@ def export(store: Path, output: Path | None, calls: bool, force: bool, json: boo
 
 
 def report(store: Path, output: Path | None, force: bool, json: bool) -> None:
-    from ..results.pages.report import SUFFIXES
+    from ..results.report import SUFFIXES
 
     result = _load_run(store)
     output = output or store.with_suffix(".html")
@@ -85,12 +85,14 @@ def _facts(result: Result) -> dict[str, Any]:
     return {
         "converged": result.converged,
         "reasons": result.reasons,
-        "notes": result._notes,
+        "notes": result._record.notes,
         "n_evals": result.n_evals,
         "ess": result.ess,
         "acceptance": result.acceptance,
         "log_evidence": result.log_evidence,
         "log_evidence_error": result.log_evidence_error,
         "failures": dict(Counter(failure.kind for failure in result.failures)),
-        "parameters": by_parameter(result.names, statistics(result) if result.draws.size else {}),
+        "parameters": by_parameter(
+            result.names, statistics(result._record) if result.draws.size else {}
+        ),
     }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +12,10 @@ import numpy as np
 from ..core.calls import Calls
 from ..core.records import Failure, Report
 from ..core.space import Space
+from ..plots.summary import Summary
 from .failures import count_failures
-from .summary import Summary, digest
+from .record import RunRecord
+from .summary import digest
 from .verdict import Verdict
 
 if TYPE_CHECKING:
@@ -23,8 +25,8 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from ..core.energy import Energy
-
-Names = Sequence[str | int] | None
+    from ..plots.canvas import Names
+    from ..plots.surrogate import LogDensity
 
 
 class Result:
@@ -61,7 +63,7 @@ class Result:
         `surrogate` gives the run's energy in the user's units, and is called only when needed.
         """
         self._surrogate = surrogate
-        self._space, self._calls, self._report, self._verdict = space, calls, report, verdict
+        self._calls, self._report = calls, report
         self.draws: np.ndarray = calls.points[report.draws]
         self.log_prob: np.ndarray = calls.values(report.draws)
         self.blobs = _gather(calls.blobs, report.draws)
@@ -77,11 +79,15 @@ class Result:
         self.failures: list[Failure] = [calls.failures[id] for id in sorted(calls.failures)]
         self.log_evidence = report.log_evidence
         self.log_evidence_error = report.log_evidence_error
-        self._notes = report.notes + ((count_failures(calls),) if calls.failures else ())
+        notes = report.notes + ((count_failures(calls),) if calls.failures else ())
+        self._record = RunRecord(
+            space, calls, self.n_evals, self.failures, report, verdict, self.draws, self.log_prob,
+            self.reasons, notes,
+        )  # fmt: skip
 
     def summary(self) -> Summary:
         """The verdict and its reasons, then a table of the parameters, as text."""
-        return digest(self).text()
+        return digest(self._record).text()
 
     def calls(self) -> pd.DataFrame:
         """Every call of the function, warm-up included, as a table indexed by `call`.
@@ -96,88 +102,96 @@ class Result:
         """A row for each draw: `chain`, `draw`, the parameters, `log_prob`, then the blobs."""
         from .exports.tables import draws_table
 
-        return draws_table(self)
+        return draws_table(self._record)
 
     def to_xarray(self) -> xr.Dataset:
         """The parameters, `log_prob` and the blobs, over `chain` and `draw`."""
         from .exports.labelled import dataset
 
-        return dataset(self)
+        return dataset(self._record)
 
     def to_arviz(self) -> Any:
         """An `InferenceData` for ArviZ 0.x, or a `DataTree` for 1.x, whichever is installed."""
         from .exports.labelled import for_arviz
 
-        return for_arviz(self)
+        return for_arviz(self._record)
 
     def to_getdist(self) -> Any:
         """A `getdist.MCSamples`, with bounds and periods, and blobs as derived parameters."""
         from .exports.getdist import for_getdist
 
-        return for_getdist(self)
+        return for_getdist(self._record)
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the draws as .csv, .tsv, .parquet, .nc (netCDF) or .txt (GetDist)."""
         from .exports.files import export
 
-        export(self, path)
+        export(self._record, path)
 
     def report(self, path: str | os.PathLike[str], title: str = "leapfit report") -> None:
         """Write one .html file with the verdict, the table, the pictures and the failures."""
-        from .pages.report import write_report
+        from .report import write_report
 
-        write_report(self, path, title)
+        write_report(self._record, self._log_q, path, title)
 
     def plot_corner(self, names: Names = None, *, truths: ArrayLike | None = None) -> Figure:
         """Marginals and pairs, of `names` or of up to 30 parameters. `truths` marks one point."""
-        from .plots import canvas, draws
-
-        return canvas.draw(draws.corner, self, names, truths)
+        return self._draw("corner", names, truths)
 
     def plot_traces(self, names: Names = None) -> Figure:
         """Each chain against the number of its draw."""
-        from .plots import canvas, draws
-
-        return canvas.draw(draws.traces, self, names)
+        return self._draw("traces", names)
 
     def plot_ess(self) -> Figure:
         """Effective draws against calls."""
-        from .plots import canvas, draws
-
-        return canvas.draw(draws.effective_draws, self)
+        return self._draw("effective_draws")
 
     def plot_surrogate(self) -> Figure:
         """The surrogate's values against the true ones."""
-        from .plots import canvas, surrogate
-
-        return canvas.draw(surrogate.against_truth, self)
+        return self._draw("against_truth", self._log_q)
 
     def plot_gradients(self, names: Names = None) -> Figure:
         """The surrogate's gradient field in two parameters, with leapfrog trajectories on it."""
-        from .plots import canvas, surrogate
-
-        return canvas.draw(surrogate.gradient_field, self, names)
+        return self._draw("gradient_field", self._log_q, names)
 
     def plot_failures(self, names: Names = None) -> Figure:
         """Where calls failed, in one or two parameters, and when."""
-        from .plots import canvas, failures
+        return self._draw("failures", names)
 
-        return canvas.draw(failures.failures, self, names)
+    def _draw(self, picture: str, *args: Any) -> Figure:
+        from ..plots import canvas  # Matplotlib is slow to import
+        from . import pictures
+
+        return canvas.draw(getattr(pictures, picture), self._record, *args)
 
     @cached_property
-    def _energy(self) -> Energy | None:
-        return self._surrogate() if self._surrogate else None
+    def _log_q(self) -> LogDensity | None:
+        energy = self._surrogate() if self._surrogate else None
+        return None if energy is None else _in_numpy(energy)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle or a copy goes without the surrogate, which may hold on to the whole run."""
-        return vars(self) | {"_surrogate": None, "_energy": None}
+        return vars(self) | {"_surrogate": None, "_log_q": None}
 
     def _repr_html_(self) -> str:
-        return digest(self).html()
+        return digest(self._record).html()
 
     def __repr__(self) -> str:
         verdict = "converged" if self.converged else "not converged"
         return f"<leapfit.Result: draws {self.draws.shape} from {self.n_evals:,} calls, {verdict}>"
+
+
+def _in_numpy(energy: Energy) -> LogDensity:
+    import equinox as eqx
+    import jax
+
+    values = eqx.filter_jit(lambda rows: jax.lax.map(lambda x: -energy(x), rows, batch_size=500))
+
+    def log_q(rows: np.ndarray) -> np.ndarray:
+        with jax.enable_x64(True):
+            return np.asarray(values(rows))
+
+    return log_q
 
 
 def _gather(blobs: dict[int, Any], ids: np.ndarray) -> np.ndarray | None:

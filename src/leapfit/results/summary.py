@@ -1,114 +1,35 @@
-"""A result in words and a table."""
+"""What the summary of a run says."""
 
 from __future__ import annotations
 
-import io
 import math
-import textwrap
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-from ..core.space import Space
-
-if TYPE_CHECKING:
-    from .result import Result
+from ..plots.summary import Digest, describe, format_rows
+from .record import RunRecord
 
 
-class Summary(str):
-    """Text that shows unquoted at a prompt."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-
-class Digest(NamedTuple):
-    """What a summary says, ready to be set as text or as HTML."""
-
-    headline: str
-    reasons: Sequence[str]
-    headings: Sequence[str]
-    rows: Sequence[Sequence[str]]  # each begins with a name
-    notes: Sequence[str]
-
-    def text(self) -> Summary:
-        lines = [self.headline, *map(_bullet, self.reasons)]
-        if self.rows:
-            lines += ["", _table(self.headings, self.rows), ""]
-        return Summary("\n".join([*lines, *map(_bullet, self.notes)]).rstrip())
-
-    def html(self) -> str:
-        from .pages.render import render
-
-        return render("summary.html", digest=self, compact=True)
+def digest(run: RunRecord) -> Digest:
+    columns, notes = statistics(run) if run.draws.size else {}, run.notes
+    evidence, error = run.report.log_evidence, run.report.log_evidence_error
+    if math.isfinite(evidence):
+        notes = (f"Log evidence: {evidence:.3f} +/- {error:.3f}", *notes)
+    rows = format_rows(run.names, columns) if columns else []
+    return Digest(_headline(run), run.reasons, list(columns), rows, notes)
 
 
-def digest(result: Result) -> Digest:
-    columns, notes = statistics(result) if result.draws.size else {}, result._notes
-    if math.isfinite(result.log_evidence):
-        evidence = f"Log evidence: {result.log_evidence:.3f} +/- {result.log_evidence_error:.3f}"
-        notes = (evidence, *notes)
-    rows = format_rows(result.names, columns) if columns else []
-    return Digest(_headline(result), result.reasons, list(columns), rows, notes)
-
-
-def statistics(result: Result) -> dict[str, np.ndarray]:
-    verdict = result._verdict
+def statistics(run: RunRecord) -> dict[str, np.ndarray]:
+    verdict = run.verdict
     diagnostics = {name: getattr(verdict, name) for name in ("ess_bulk", "ess_tail", "r_hat")}
-    return describe(result._space, result.draws.reshape(-1, len(result.names))) | diagnostics
+    return describe(run.space, run.draws.reshape(-1, len(run.names))) | diagnostics
 
 
-def describe(space: Space, draws: np.ndarray) -> dict[str, np.ndarray]:
-    """Periodic parameters are summarised round their circular mean."""
-    centre = space.centre(draws)
-    offsets = space.offset(draws, centre)
-    low, median, high = space.wrap(centre + np.quantile(offsets, [0.05, 0.5, 0.95], axis=0))
-    return {"mean": centre, "sd": offsets.std(0), "5%": low, "50%": median, "95%": high}
-
-
-def format_rows(names: Sequence[str], columns: dict[str, np.ndarray]) -> list[list[str]]:
-    """Each parameter's figures, with digits enough to resolve its spread."""
-    formats = {"sd": ".3g", "ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
-    rows = []
-    for i, name in enumerate(names):
-        mean, sd = abs(columns["mean"][i]), columns["sd"][i]
-        digits = 3 + (int(np.clip(math.log10(mean / sd), 0, 13)) if mean > 0 and sd > 0 else 0)
-        cells = (_figure(each[i], formats.get(key, f".{digits}g")) for key, each in columns.items())
-        rows.append([name, *cells])
-    return rows
-
-
-def _figure(value: float, form: str) -> str:
-    """2960 reads better than 2.96e+03."""
-    text = format(value, form)
-    return f"{float(text):.0f}" if "e+" in text and abs(value) < 1e6 else text
-
-
-def _headline(result: Result) -> str:
-    verdict = "Converged" if result.converged else "NOT converged"
-    if not result.draws.size:
-        return f"{verdict}: no draws from {result.n_evals:,} calls."
+def _headline(run: RunRecord) -> str:
+    verdict = "Converged" if run.verdict.converged else "NOT converged"
+    if not run.draws.size:
+        return f"{verdict}: no draws from {run.n_evals:,} calls."
     return (
-        f"{verdict}: {result.ess:,.0f} effective draws from {result.n_evals:,} calls "
-        f"(acceptance {result.acceptance:.2f})."
+        f"{verdict}: {run.verdict.ess:,.0f} effective draws from {run.n_evals:,} calls "
+        f"(acceptance {run.report.acceptance:.2f})."
     )
-
-
-def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    table = Table("", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    for heading in headings:
-        table.add_column(heading, justify="right")
-    for name, *cells in rows:
-        table.add_row(Text(name), *cells)
-    text = io.StringIO()
-    Console(file=text, width=400, color_system=None, force_jupyter=False).print(table)
-    return text.getvalue().rstrip().replace("─", "-")
-
-
-def _bullet(sentence: str) -> str:
-    return textwrap.fill(sentence, 100, initial_indent="- ", subsequent_indent="  ")

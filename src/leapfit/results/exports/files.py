@@ -7,30 +7,27 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ...core.errors import FileError, InputError
+from ..record import RunRecord
 from . import tables
-
-if TYPE_CHECKING:
-    from ..result import Result
 
 SUFFIXES = (*tables.SUFFIXES, ".nc", ".txt")
 
 
-def export(result: Result, path: str | os.PathLike[str]) -> None:
+def export(run: RunRecord, path: str | os.PathLike[str]) -> None:
     suffix = check_suffix(Path(path), SUFFIXES)
     with replacing(path) as draft:
         if suffix == ".nc":
             from .labelled import write_netcdf
 
-            write_netcdf(result, draft)
+            write_netcdf(run, draft)
         elif suffix == ".txt":
             from . import getdist
 
-            getdist.write_getdist(result, draft)
+            getdist.write_getdist(run, draft)
         else:
-            tables.write_table(tables.draws_table(result), draft)
+            tables.write_table(tables.draws_table(run), draft)
     if suffix == ".txt":
         getdist.warn_if_merged(Path(path).expanduser())
 

@@ -5,16 +5,14 @@ from __future__ import annotations
 import re
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.errors import LeapfitWarning
-from ..plots.canvas import is_formula
+from ...plots.canvas import is_formula
+from ..record import RunRecord
 from .variables import variables
-
-if TYPE_CHECKING:
-    from ..result import Result
 
 COMPANIONS = (".paramnames", ".ranges")
 
@@ -26,22 +24,22 @@ class _Chains(NamedTuple):
     values: np.ndarray  # (chains, draws, names)
 
 
-def for_getdist(result: Result) -> Any:
+def for_getdist(run: RunRecord) -> Any:
     try:
         from getdist import MCSamples
     except ImportError as error:
         message = "to_getdist needs GetDist. Install it with: pip install getdist"
         raise ImportError(message) from error
-    names, labels, ranges, values = _chains(result)
+    names, labels, ranges, values = _chains(run)
     return MCSamples(
-        samples=list(values), loglikes=list(-result.log_prob), names=names, labels=labels,
+        samples=list(values), loglikes=list(-run.log_prob), names=names, labels=labels,
         ranges=ranges, ignore_rows=0,
     )  # fmt: skip
 
 
-def write_getdist(result: Result, path: Path) -> None:
-    names, labels, ranges, values = _chains(result)
-    minus_log = -result.log_prob.ravel()
+def write_getdist(run: RunRecord, path: Path) -> None:
+    names, labels, ranges, values = _chains(run)
+    minus_log = -run.log_prob.ravel()
     rows = np.column_stack([np.ones_like(minus_log), minus_log, values.reshape(len(minus_log), -1)])
     header = " ".join(["weight", "minuslogpost", *(name.rstrip("*") for name in names)])
     np.savetxt(path, rows, "%.17g", header=header, encoding="utf-8")
@@ -66,15 +64,15 @@ def warn_if_merged(path: Path) -> None:
                 )
 
 
-def _chains(result: Result) -> _Chains:
-    parameters, _, blobs = variables(result, _name, flat=True)
+def _chains(run: RunRecord) -> _Chains:
+    parameters, _, blobs = variables(run, _name, flat=True)
     # GetDist has no place for text, and one NaN spoils its covariances.
     derived = {
         name: values
         for name, values in blobs.items()
         if values.dtype.kind in "biuf" and np.isfinite(values).all()
     }
-    space, ranges = result._space, {}
+    space, ranges = run.space, {}
     for name, low, high, wraps in zip(
         parameters, space.low.tolist(), space.high.tolist(), space.periodic, strict=True
     ):
@@ -83,7 +81,7 @@ def _chains(result: Result) -> _Chains:
             ranges[name] = [*ends, "periodic"] if wraps else ends
     return _Chains(
         [*parameters, *(f"{name}*" for name in derived)],
-        [_label(name) for name in (*result.names, *derived)],
+        [_label(name) for name in (*run.names, *derived)],
         ranges,
         np.stack([*parameters.values(), *derived.values()], axis=-1, dtype=float),
     )

@@ -5,15 +5,13 @@ from __future__ import annotations
 import csv
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
 
+from ..record import RunRecord
 from .variables import blob_columns, claim, variables
-
-if TYPE_CHECKING:
-    from ..result import Result
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
 # A spreadsheet runs a cell that begins like this, unless an apostrophe comes first.
@@ -22,21 +20,21 @@ _FORMULA = re.compile(r"'*\s*[=+\-@\t\r\n]")
 _MISTAKABLE = re.compile(r"[\r\t;#]|^\s")
 
 
-def draws_table(result: Result) -> pd.DataFrame:
-    chain, draw = np.indices(result.log_prob.shape)
+def draws_table(run: RunRecord) -> pd.DataFrame:
+    chain, draw = np.indices(run.log_prob.shape)
     columns: dict[str, Any] = {"chain": chain, "draw": draw}
-    for group in variables(result, flat=True):
+    for group in variables(run, flat=True):
         columns |= group
     return pd.DataFrame({name: values.ravel() for name, values in columns.items()}).infer_objects()
 
 
-def calls_table(result: Result) -> pd.DataFrame:
+def calls_table(run: RunRecord) -> pd.DataFrame:
     """`Result.calls`, with nothing in it that a file cannot hold."""
-    table = result.calls()
-    cells = table.pop(table.columns[-1]).index if result._calls.blobs else []
+    table = run.calls.table(run.names)
+    cells = table.pop(table.columns[-1]).index if run.calls.blobs else []
     taken = set(table.columns)
     columns = {claim("call", taken): table.index} | dict(table.items())
-    for name, values in blob_columns([result._calls.blobs.get(id) for id in cells]):
+    for name, values in blob_columns([run.calls.blobs.get(id) for id in cells]):
         columns[claim(name, taken)] = values
     return pd.DataFrame(columns, index=table.index)
 

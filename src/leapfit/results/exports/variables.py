@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.errors import InputError
-
-if TYPE_CHECKING:
-    from ..result import Result
+from ..record import RunRecord
 
 Arrays = dict[str, np.ndarray]
 
@@ -24,9 +22,9 @@ class Variables(NamedTuple):
     blobs: Arrays
 
 
-def variables(result: Result, spell: Callable[[str], str] = str, flat: bool = False) -> Variables:
+def variables(run: RunRecord, spell: Callable[[str], str] = str, flat: bool = False) -> Variables:
     """`spell` fits a name to a format. With `flat`, a blob gives a variable for each number."""
-    if not result.draws.size:
+    if not run.draws.size:
         raise InputError(
             "The run has no draws to export: its warm-up has not finished. Let it go on, or "
             "export its calls."
@@ -36,13 +34,13 @@ def variables(result: Result, spell: Callable[[str], str] = str, flat: bool = Fa
     def named(pairs: Iterable[tuple[str, np.ndarray]]) -> Arrays:
         return {claim(spell(name), taken): values for name, values in pairs}
 
-    shape, blobs = result.log_prob.shape, []
-    if result.blobs is not None:
-        cells = [result._calls.blobs.get(id) for id in result._report.draws.ravel().tolist()]
+    shape, blobs = run.log_prob.shape, []
+    if run.calls.blobs:
+        cells = [run.calls.blobs.get(id) for id in run.report.draws.ravel().tolist()]
         parts = blob_columns(cells) if flat else _parts("blob", cells, top=True)
         blobs = [(name, values.reshape(*shape, *values.shape[1:])) for name, values in parts]
-    parameters = named(zip(result.names, np.moveaxis(result.draws, -1, 0), strict=True))
-    return Variables(parameters, named([("log_prob", result.log_prob)]), named(blobs))
+    parameters = named(zip(run.names, np.moveaxis(run.draws, -1, 0), strict=True))
+    return Variables(parameters, named([("log_prob", run.log_prob)]), named(blobs))
 
 
 def claim(name: str, taken: set[str]) -> str:

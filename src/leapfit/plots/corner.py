@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy import signal
 
-from ...core.space import Space
+from ..core.space import Space
 from .canvas import RED, is_formula, label, span, thinned, tick_words, ticks
 
 MOST_SHOWN = 30

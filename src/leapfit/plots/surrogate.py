@@ -2,39 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from ...core.errors import InputError
-from .canvas import BLUE, GREY, RED, choose, correlations, label, span, thinned
-from .draws import rows_of
-
-if TYPE_CHECKING:
-    from ...core.energy import Energy
-    from ..result import Result
+from ..core.errors import InputError
+from ..core.space import Space
+from .canvas import BLUE, GREY, RED, Names, choose, correlations, label, span, thinned, unwrapped
 
 _DOTS, _DEPTH = 2000, 10  # of each kind; nats below the lowest draw
 _GRID, _ARROW_EVERY, _TRAJECTORIES = 61, 3, 4
+_STEPS, _FIRST_STEP, _HALVINGS, _TOLERANCE = 20, 0.12, 10, 0.3
+_DIFFERENCE = 1e-3  # of the draws' spread: wide enough for a surrogate in single precision
+
+LogDensity = Callable[[np.ndarray], np.ndarray]  # of each row, in the user's units
 
 
-def against_truth(figure: Figure, result: Result) -> None:
-    from ...mcmc.plane import values  # needs JAX, which the other pictures do not
-
-    energy, calls = _energy_of(result), result._calls
-    true, kept = calls.values(), thinned(result._report.draws.ravel(), _DOTS)
-    near = np.flatnonzero(true > result.log_prob.min() - _DEPTH)
-    others = thinned(np.setdiff1d(near, result._report.draws), _DOTS)
+def against_truth(
+    figure: Figure, log_q: LogDensity, points: np.ndarray, true: np.ndarray, draws: np.ndarray
+) -> None:
+    """`true` is the log-density at each of `points`, and `draws` indexes those that were kept."""
+    kept, near = thinned(draws, _DOTS), np.flatnonzero(true > true[draws].min() - _DEPTH)
+    others = thinned(np.setdiff1d(near, draws), _DOTS)
     ids, is_draw = np.r_[kept, others], np.arange(len(kept) + len(others)) < len(kept)
-    true = true[ids] - result.log_prob.max()
-    errors = -values(energy, calls.points[ids]) - true
+    true = true[ids] - true[draws].max()
+    errors = log_q(points[ids]) - true
     usable = np.isfinite(errors)
     if not usable[is_draw].any():
         raise InputError("The surrogate is not finite at any draw. Give one that covers them.")
     true, errors, is_draw = true[usable], errors[usable], is_draw[usable]
-    errors -= np.median(errors[is_draw])  # an energy is known only up to a constant
+    errors -= np.median(errors[is_draw])  # a surrogate is known only up to a constant
 
     figure.set_layout_engine("constrained")
     figure.set_size_inches(10, 4.4)
@@ -55,14 +53,15 @@ def against_truth(figure: Figure, result: Result) -> None:
 
 
 def gradient_field(
-    figure: Figure, result: Result, names: Sequence[str | int] | None = None
+    figure: Figure, log_q: LogDensity, space: Space, draws: np.ndarray, names: Names
 ) -> None:
-    from ...mcmc.plane import Plane, field, trajectories
-
-    energy, rows = _energy_of(result), rows_of(result)
-    pair = _pair(result, rows, names)
+    rows = unwrapped(space, draws)
+    pair = _pair(space.names, rows, names)
     origin, basis = _plane(rows, pair)
-    plane, root = Plane(energy, origin, basis), basis[pair]
+    root = basis[pair]
+
+    def plane(places: np.ndarray) -> np.ndarray:
+        return log_q(space.wrap(origin + places @ basis.T))
 
     def on_plane(points: np.ndarray) -> np.ndarray:
         return np.linalg.solve(root, (points - origin[pair]).T).T
@@ -72,17 +71,17 @@ def gradient_field(
     x, y = np.meshgrid(*np.linspace(low, high, _GRID).T)
     points = np.tile(origin, (x.size, 1))
     points[:, pair] = np.column_stack([x.ravel(), y.ravel()])
-    inside = result._space.contains(result._space.wrap(points))
-    energies, gradients = field(plane, on_plane(points[:, pair]))
-    heights = np.ma.masked_invalid(np.where(inside, -energies, np.nan)).reshape(x.shape)
+    inside = space.contains(space.wrap(points))
+    values, gradients = _field(plane, on_plane(points[:, pair]))
+    heights = np.ma.masked_invalid(np.where(inside, values, np.nan)).reshape(x.shape)
     # Uphill as the picture shows it, with both axes the same length.
-    uphill = -np.linalg.solve(root.T, gradients.T).T * (high - low)
+    uphill = np.linalg.solve(root.T, gradients.T).T * (high - low)
     with np.errstate(all="ignore"):
         uphill /= np.linalg.norm(uphill, axis=1, keepdims=True)
     u, v = np.where(inside, uphill.T, np.nan).reshape(2, *x.shape)
     rng = np.random.default_rng(0)
     starts = on_plane(rng.choice(rows[:, pair], _TRAJECTORIES))
-    paths = origin[pair] + trajectories(plane, starts, rng.normal(size=starts.shape)) @ root.T
+    paths = origin[pair] + _trajectories(plane, starts, rng.normal(size=starts.shape)) @ root.T
 
     figure.set_layout_engine("constrained")
     figure.set_size_inches(7.5, 6.6)
@@ -99,27 +98,41 @@ def gradient_field(
     lines[0].set_label("leapfrog steps")
     axes.plot(*paths[:, 0].T, "o", color=RED, markerfacecolor="white", label="their starts")
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
-    label(axes.xaxis, result.names[pair[0]])
-    label(axes.yaxis, result.names[pair[1]])
+    label(axes.xaxis, space.names[pair[0]])
+    label(axes.yaxis, space.names[pair[1]])
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
 
 
-def _energy_of(result: Result) -> Energy:
-    rows_of(result)
-    if result._energy is None:
-        raise InputError(
-            "This result has no surrogate to show: the run has not fitted one, or its store does "
-            "not hold one that this version can read. Let the run go on, or run it again."
-        )
-    return result._energy
+def _field(log_q: LogDensity, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The value at each row, and the gradient by central differences."""
+    offsets = _DIFFERENCE * np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]])
+    values = log_q((rows[:, None] + offsets).reshape(-1, 2)).reshape(-1, 5)
+    with np.errstate(invalid="ignore"):
+        return values[:, 0], (values[:, 1:3] - values[:, 3:]) / (2 * _DIFFERENCE)
 
 
-def _pair(result: Result, rows: np.ndarray, names: Sequence[str | int] | None) -> list[int]:
-    if len(result.names) < 2:
+def _trajectories(log_q: LogDensity, starts: np.ndarray, momenta: np.ndarray) -> np.ndarray:
+    """(starts, steps + 1, 2), by leapfrog steps short enough for most to keep their energy."""
+    for step in _FIRST_STEP / 2.0 ** np.arange(_HALVINGS):
+        path, last, (first, gradient) = [starts], momenta, _field(log_q, starts)
+        with np.errstate(all="ignore"):
+            for _ in range(_STEPS):
+                last = last + step / 2 * gradient
+                path.append(path[-1] + step * last)
+                value, gradient = _field(log_q, path[-1])
+                last = last + step / 2 * gradient
+            errors = first - value + (last**2 - momenta**2).sum(1) / 2
+        if (np.abs(errors) < _TOLERANCE).mean() > 0.6:
+            break
+    return np.stack(path, axis=1)
+
+
+def _pair(known: Sequence[str], rows: np.ndarray, names: Names) -> list[int]:
+    if len(known) < 2:
         raise InputError("A gradient field needs two parameters. For one, use plot_surrogate.")
     sizes = np.triu(1 + correlations(rows), 1)
     most_related = [int(i) for i in np.unravel_index(sizes.argmax(), sizes.shape)]
-    pair = choose(result.names, most_related if names is None else names, sizes[0], 2)
+    pair = choose(known, most_related if names is None else names, sizes[0], 2)
     if len(pair) != 2 or pair[0] == pair[1]:
         raise InputError(f"names is {names!r}. Give two different parameters.")
     if np.linalg.matrix_rank(_standardised(rows[:, pair])[0]) < 2:

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from ...core.errors import InputError
-from .canvas import BLUE, GREEN, GREY, ORANGE, PINK, RED, choose, label, span, thinned
-
-if TYPE_CHECKING:
-    from ..result import Result
+from ..core.calls import Calls
+from ..core.errors import InputError
+from .canvas import BLUE, GREEN, GREY, ORANGE, PINK, RED, Names, choose, label, span, thinned
 
 _STYLES = {
     "exception": (RED, "x"), "nan": (BLUE, "+"), "inf": (GREEN, "1"),
@@ -22,11 +19,10 @@ _STYLES = {
 _DOTS = 5000
 
 
-def failures(figure: Figure, result: Result, names: Sequence[str | int] | None = None) -> None:
-    calls = result._calls
+def failed_calls(figure: Figure, calls: Calls, known: Sequence[str], names: Names) -> None:
     failed = np.array(sorted(calls.failures), dtype=int)
     worked = np.setdiff1d(np.flatnonzero(calls.rows["called"]), failed)
-    shown = choose(result.names, names, _contrast(calls.points[failed], calls.points[worked]), 2)
+    shown = choose(known, names, _contrast(calls.points[failed], calls.points[worked]), 2)
     if len(shown) > 2:
         raise InputError(f"names lists {len(shown)} parameters. Give one or two.")
     number = np.cumsum(calls.rows["called"])
@@ -43,16 +39,16 @@ def failures(figure: Figure, result: Result, names: Sequence[str | int] | None =
         dots = thinned(places[ids], _DOTS)
         where.plot(*dots.T, marker, color=colour, markersize=5, label=f"{len(ids):,} {kind}")
         counts = np.r_[0 : len(ids) + 1, len(ids)]
-        when.step(np.r_[0, number[ids], result.n_evals], counts, where="post", color=colour)
+        when.step(np.r_[0, number[ids], calls.n_evals], counts, where="post", color=colour)
     views = (where.xaxis, where.set_xlim), (where.yaxis, where.set_ylim)
     for i, (axis, set_limits) in zip(shown, views, strict=False):
-        label(axis, result.names[i])
+        label(axis, known[i])
         if ends := [span(calls.points[ids, i]) for ids in (worked, failed) if len(ids)]:
             low, high = np.min(ends), np.max(ends)
             set_limits(low - 0.03 * (high - low), high + 0.03 * (high - low))
     if len(shown) == 1:
         where.set_ylabel("call")
-    when.set(xlabel="calls", ylabel="failed calls", xlim=(0, max(result.n_evals, 1)))
+    when.set(xlabel="calls", ylabel="failed calls", xlim=(0, max(calls.n_evals, 1)))
     when.set_ylim(bottom=0)
     when.locator_params("y", integer=True)
     if not len(failed):

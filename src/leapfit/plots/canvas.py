@@ -13,13 +13,15 @@ from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import FixedFormatter, FixedLocator, MaxNLocator
 
-from ...core.errors import InputError
-from ...core.space import Space
+from ..core.errors import InputError
+from ..core.space import Space
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, RED, GREEN, ORANGE, PINK, GREY = (
     "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#8c8c8c",
 )  # fmt: skip
+
+Names = Sequence[str | int] | None
 
 
 def draw(plot: Callable[..., None], *args: Any) -> Figure:
@@ -91,9 +93,7 @@ def unwrapped(space: Space, x: np.ndarray, like: np.ndarray | None = None) -> np
     return np.where(is_cut, centre + space.offset(x, centre), x)
 
 
-def choose(
-    known: Sequence[str], names: Sequence[str | int] | None, interest: np.ndarray, most: int
-) -> list[int]:
+def choose(known: Sequence[str], names: Names, interest: np.ndarray, most: int) -> list[int]:
     """The indices of `names`; by default of all, or of the `most` with the highest interest."""
     if names is None:
         return sorted(np.argsort(-np.nan_to_num(interest), kind="stable")[:most].tolist())

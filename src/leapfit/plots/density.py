@@ -2,50 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 from matplotlib.figure import Figure
 
-from ...density.table import read_points, read_weights
-from ...density.views import space_of
+from ..core.space import Space
 from . import corner as grid
-from .canvas import BLUE, GREY, choose, correlations, unwrapped
+from .canvas import BLUE, GREY, Names, choose, correlations, unwrapped
 
-if TYPE_CHECKING:
-    from ...density.density import Density
-
-_DRAWS, _MOST_ROWS = 20_000, 100_000
+_MOST_ROWS = 100_000
 
 
 def corner(
-    figure: Figure, density: Density, rows: Any, names: Sequence[str | int] | None, weights: Any
+    figure: Figure,
+    space: Space,
+    draws: np.ndarray,
+    table: tuple[np.ndarray, np.ndarray] | None,
+    names: Names,
 ) -> None:
-    space = space_of(density)
-    draws = density.sample(_DRAWS, seed=0)
-    model = grid.Layer(unwrapped(space, draws), np.ones(_DRAWS), _DRAWS, BLUE, "model")
+    """A model's draws, against a table's rows and weights if there is one."""
+    model = grid.Layer(unwrapped(space, draws), np.ones(len(draws)), len(draws), BLUE, "model")
     layers = [model]
-    if rows is not None:
-        points = read_points(rows, density.names, density._match_names)[0]
-        weights, step = read_weights(weights, len(points)), 1 + len(points) // _MOST_ROWS
+    if table is not None:
+        points, weights = table
+        step = 1 + len(points) // _MOST_ROWS
         points, weights = unwrapped(space, space.wrap(points[::step]), draws), weights[::step]
         size = weights.sum() ** 2 / (weights @ weights)
         # Both are smoothed alike, so that a gap between them is the model's doing.
         data = grid.Layer(points, weights, size, GREY, "data")
         layers = [data, model._replace(size=size, filled=False)]
-    shown = choose(density.names, names, correlations(model.rows).max(0), grid.MOST_SHOWN)
+    shown = choose(space.names, names, correlations(model.rows).max(0), grid.MOST_SHOWN)
     grid.corner(figure, layers, space, shown)
 
 
-def training(figure: Figure, density: Density) -> None:
+def training(figure: Figure, histories: dict[str, dict[str, np.ndarray]]) -> None:
     figure.set_layout_engine("constrained")
-    figure.set_size_inches(9, 0.6 + 2.2 * max(len(density.history), 1))
-    if not density.history:
+    figure.set_size_inches(9, 0.6 + 2.2 * max(len(histories), 1))
+    if not histories:
         figure.text(0.5, 0.5, "This density needed no network.", ha="center")
         return
-    panels = figure.subplots(len(density.history), 2, squeeze=False)
-    for row, (name, history) in zip(panels, density.history.items(), strict=True):
+    panels = figure.subplots(len(histories), 2, squeeze=False)
+    for row, (name, history) in zip(panels, histories.items(), strict=True):
         curves = ("loss", "training loss"), ("score", "held-out log-likelihood")
         for axes, (key, title) in zip(row, curves, strict=True):
             axes.plot(history["step"], history[key], "o-", color=BLUE, markersize=3)

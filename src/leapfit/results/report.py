@@ -12,51 +12,53 @@ from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from ...core.errors import LeapfitError
-from ...core.records import Failure
-from ..exports.files import check_suffix, replacing
-from ..plots import draws, failures, surrogate
-from ..summary import digest
-from .render import render
-
-if TYPE_CHECKING:
-    from ..result import Result
+from ..core.errors import LeapfitError
+from ..core.records import Failure
+from ..plots.summary import render
+from ..plots.surrogate import LogDensity
+from . import pictures
+from .exports.files import check_suffix, replacing
+from .record import RunRecord
+from .summary import digest
 
 SUFFIXES = (".html", ".htm")
 _MOST_FAULTS, _PIXELS_AN_INCH, _SHARPNESS = 20, 90, 1.5
-_PICTURES: list[tuple[Callable[..., None], str, str]] = [
+_Entry = tuple[Callable[..., None], str, str]
+_OF_DRAWS: list[_Entry] = [
     (
-        partial(draws.corner, most=10),
+        partial(pictures.corner, most=10),
         "Draws",
         "Each parameter and each pair. Of more than ten, those with the strongest correlations.",
     ),
     (
-        draws.traces,
+        pictures.traces,
         "Traces",
         "A line for each chain. They should overlap, with no drift and no long flat stretch.",
     ),
     (
-        draws.effective_draws,
+        pictures.effective_draws,
         "Effective draws",
         "After warm-up the curves should climb steadily. If they level off, chains are stuck.",
     ),
+]
+_OF_SURROGATE: list[_Entry] = [
     (
-        surrogate.against_truth,
+        pictures.against_truth,
         "Surrogate against true values",
         "The surrogate only proposes, and the true function decides. Its errors cost calls.",
     ),
     (
-        surrogate.gradient_field,
+        pictures.gradient_field,
         "The surrogate's gradient",
         "Arrows point uphill. Any other parameters follow their regression on these two.",
     ),
 ]
 _FAILURES = (
-    failures.failures,
+    pictures.failures,
     "Failures",
     "A failed call is rejected. That is harmless unless failures gather in part of the posterior.",
 )
@@ -75,30 +77,35 @@ class Fault(NamedTuple):
     place: str
 
 
-def write_report(result: Result, path: str | os.PathLike[str], title: str) -> None:
+def write_report(
+    run: RunRecord, log_q: LogDensity | None, path: str | os.PathLike[str], title: str
+) -> None:
     check_suffix(Path(path), SUFFIXES)  # so that a slip never replaces the store
-    faults, seconds = _faults(result), result._calls.rows["seconds"].sum()
+    faults, seconds = _faults(run), run.calls.rows["seconds"].sum() / max(run.n_evals, 1)
     with replacing(path) as draft:
         page = render(
-            "report.html",
+            "results/report.html",
             title=title,
-            converged=result.converged,
-            digest=digest(result),
+            converged=run.verdict.converged,
+            digest=digest(run),
             compact=False,
-            pictures=list(_pictures(result)),
+            pictures=list(_pictures(run, log_q)),
             faults=faults[:_MOST_FAULTS],
             unlisted=sum(fault.calls for fault in faults[_MOST_FAULTS:]),
-            timing=f"A call took {seconds / result.n_evals:.3g} s on average." if seconds else "",
+            timing=f"A call took {seconds:.3g} s on average." if seconds else "",
             version=version("leapfit"),
             written=f"{datetime.now(UTC):%Y-%m-%d at %H:%M} UTC",
         )
         draft.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _pictures(result: Result) -> Iterator[Picture]:
-    for plot, title, caption in _PICTURES + [_FAILURES] * bool(result.failures):
+def _pictures(run: RunRecord, log_q: LogDensity | None) -> Iterator[Picture]:
+    learned = [
+        (partial(plot, log_q=log_q), title, caption) for plot, title, caption in _OF_SURROGATE
+    ]
+    for plot, title, caption in _OF_DRAWS + learned + [_FAILURES] * bool(run.failures):
         try:
-            plot(figure := Figure(), result)
+            plot(figure := Figure(), run)
         except LeapfitError:  # no draws yet, no surrogate, or one parameter
             continue
         figure.savefig(png := io.BytesIO(), format="png", dpi=_SHARPNESS * _PIXELS_AN_INCH)
@@ -106,13 +113,13 @@ def _pictures(result: Result) -> Iterator[Picture]:
         yield Picture(title, caption, base64.b64encode(png.getvalue()).decode(), width)
 
 
-def _faults(result: Result) -> list[Fault]:
+def _faults(run: RunRecord) -> list[Fault]:
     """Failures whose messages differ only in their numbers, commonest first."""
     groups = defaultdict(list)
-    for failure in result.failures:
+    for failure in run.failures:
         groups[failure.kind, re.sub(r"[-+]?\d[\d.e+-]*", "", failure.message)].append(failure)
     faults = []
     for first, *others in sorted(groups.values(), key=len, reverse=True):
-        pairs = zip(result.names, first.point.tolist(), strict=True)
+        pairs = zip(run.names, first.point.tolist(), strict=True)
         faults.append(Fault(1 + len(others), first, ", ".join(f"{n} = {x!r}" for n, x in pairs)))
     return faults

@@ -1,0 +1,1 @@
+"""Pictures and tables, from plain arrays. A picture is drawn on the figure that it is given."""

@@ -1,1 +1,0 @@
-"""Results as HTML: the report, and the tables that Jupyter shows."""

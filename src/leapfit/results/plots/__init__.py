@@ -1,1 +1,0 @@
-"""Pictures. Each function draws on the figure that it is given."""
