@@ -24,6 +24,7 @@ def made(tmp_path_factory):
     table = table.assign(site="north", w=TRUTH.pdf(rows) / wide.pdf(rows))
     table.to_csv(folder / "rows.csv", sep=";", decimal=",", index=False)
     options = ["--columns", "mass,=z", "--weights", "w", "--bounds", "mass=-20:", "--seed", "0"]
+    options += ["--effort", "1.1"]  # which asks for networks, though the base would do
     assert main(["fit", str(folder / "rows.csv"), "-o", str(folder / "model"), *options]) == 0
     return folder
 

@@ -48,3 +48,19 @@ def cylinder():
     rows[0, 0] = 0
     model = leapfit.fit(rows, [(0, 1), (0, 24)], [1], seed=0, progress=False)
     return SimpleNamespace(model=model, draw=draw, log_pdf=log_pdf)
+
+
+@pytest.fixture(scope="session")
+def shell():
+    """Uniform between two spheres in five columns: edges that no smooth base can follow."""
+    volume = 8 * np.pi**2 / 15 * (1 - 0.8**5)
+
+    def draw(rng, count):
+        radii = rng.uniform(0.8**5, 1, (count, 1)) ** 0.2
+        return radii * stats.uniform_direction(5).rvs(count, random_state=rng)
+
+    def log_pdf(x):
+        return np.where(np.abs(np.linalg.norm(x, axis=1) - 0.9) < 0.1, -np.log(volume), -np.inf)
+
+    model = leapfit.fit(draw(np.random.default_rng(0), 3000), seed=0, progress=False)
+    return SimpleNamespace(model=model, draw=draw, log_pdf=log_pdf)

@@ -34,6 +34,7 @@ def with_cell(value):
         (TABLE, {"weights": 0.5 ** np.arange(200)}, "worth 3 distinct rows"),
         (TABLE, {"objective": "mle"}, "Choose one of bce"),
         (TABLE, {"objective": "nce", "bijection": leapfit.bijections.Shift()}, "BCE objective"),
+        (TABLE, {"effort": 0}, "effort is 0. Give a number above 0"),
         (TABLE, {"periodic": ["a"]}, "a is periodic"),
         (TABLE.assign(b=3.0), {}, "Constant columns.*: b"),
         (TABLE.assign(d=1e9 * (TABLE.a - 2 * TABLE.c + 1)), {}, "d is a linear function of a, c"),

@@ -1,5 +1,7 @@
 """A fitted model against the truth, and against quadrature."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pandas as pd
@@ -149,7 +151,7 @@ def test_a_short_wide_table_is_fitted_by_the_base_alone():
 
 
 def test_correlated_columns_in_six_dimensions():
-    """Here the base is autoregressive too, and the contrasts are Hamiltonian."""
+    """Here the base is autoregressive too."""
     rng = np.random.default_rng(0)
     mixing = rng.normal(size=(5, 5))
 
@@ -169,11 +171,27 @@ def test_correlated_columns_in_six_dimensions():
     assert products.mean() == pytest.approx(-6, abs=4 * products.std() / len(draws) ** 0.5)
 
 
-@pytest.mark.parametrize(
-    "objective",
-    ["nce", "denoising-score-matching", "kernel-lite", "kernel-finite"],
-)
+def test_the_correction_finds_the_edges_that_the_base_misses(shell):
+    model, fresh = shell.model, shell.draw(np.random.default_rng(1), 20_000)
+    log_ratios = model.log_pdf(fresh) - shell.log_pdf(fresh)
+    gains = model.log_pdf(fresh) - without_networks(model).log_pdf(fresh)
+    assert gains.mean() > 0.1
+    assert model.gain == pytest.approx(gains.mean(), abs=4 * gains.std() / 600**0.5)
+    # The mass where the truth has any, by importance sampling and by counting draws.
+    inside, ratios = np.isfinite(shell.log_pdf(model.sample(10_000, seed=0))), np.exp(log_ratios)
+    error = np.hypot(ratios.std() / len(ratios) ** 0.5, inside.std() / len(inside) ** 0.5)
+    assert ratios.mean() == pytest.approx(inside.mean(), abs=4 * (error + model.normaliser_error))
+    bare = np.isfinite(shell.log_pdf(without_networks(model).sample(10_000, seed=0)))
+    assert ratios.mean() != pytest.approx(bare.mean(), abs=4 * (error + model.normaliser_error))
+
+
+def without_networks(model):
+    return replace(model, energy=replace(model.energy, tilt=None, log_normaliser=np.zeros(())))
+
+
+@pytest.mark.parametrize("objective", ["nce", "kernel-finite"])
 def test_another_objective_gives_a_normalised_density(objective):
+    """That each objective learns is shown in test_parts.py, where the base is made too simple."""
     truth, grid = stats.gumbel_r(), np.linspace(-30, 60, 9001)
     model = leapfit.fit(
         truth.rvs(1000, random_state=0), objective=objective, seed=0, progress=False

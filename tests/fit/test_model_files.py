@@ -45,9 +45,9 @@ def test_damage_is_caught(tmp_path):
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
     with safetensors.safe_open(KEPT, "numpy") as file:
-        metadata = file.metadata() | {"version": "2"}
+        metadata = file.metadata() | {"version": "3"}
     safetensors.numpy.save_file(safetensors.numpy.load_file(KEPT), tmp_path / "model", metadata)
-    with pytest.raises(leapfit.FileError, match=r"format 2.*Upgrade"):
+    with pytest.raises(leapfit.FileError, match=r"format 3.*Upgrade"):
         leapfit.load(tmp_path / "model")
 
 

@@ -133,6 +133,7 @@ def fit(
     bounds: o.Bounds = None,
     periodic: o.Periodic = None,
     objective: Annotated[str, option("What trains the energy. Default: bce.", "NAME")] = "bce",
+    effort: Annotated[float, option("More buys a closer fit with time. Default: 1.", "X")] = 1.0,
     sheet: o.Sheet = None,
     decimal: o.Decimal = None,
     header: o.Header = None,
@@ -146,7 +147,7 @@ def fit(
     from .tables.read import Choice
 
     choice = Choice(table, columns, weights, sheet, decimal, header)
-    settings = {"objective": objective, "seed": seed, "progress": not quiet}
+    settings = {"objective": objective, "effort": effort, "seed": seed, "progress": not quiet}
     densities.fit(choice, bounds or [], periodic or [], settings, output, force, json)
 
 

@@ -27,18 +27,21 @@ class DensityEstimator(DensityMixin, BaseEstimator):
         objective: str = "bce",
         random_state: Any = None,
         progress: bool = False,
+        effort: float = 1.0,
     ) -> None:
         self.bounds = bounds
         self.periodic = periodic
         self.objective = objective
         self.random_state = random_state
         self.progress = progress
+        self.effort = effort
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         seed = _seed(self.random_state)
         self.density_ = fit(
-            X, self.bounds, self.periodic, sample_weight, self.objective, seed, self.progress
-        )
+            X, self.bounds, self.periodic, sample_weight, self.objective, seed, self.progress,
+            effort=self.effort,
+        )  # fmt: skip
         validate_data(self, X, skip_check_array=True)  # records the names of the columns
         self.n_features_in_ = len(self.density_.names)
         return self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,8 @@ from .training.normaliser import normalised
 from .training.sample import Sample, assign_folds
 from .training.tilt import check_objective, fit_tilt
 
+MOST_EFFORT = 100
+
 
 def fit(
     rows: Any,
@@ -31,6 +34,7 @@ def fit(
     progress: bool = True,
     *,
     bijection: Bijection | None = None,
+    effort: float = 1.0,
 ) -> Density:
     """Fit a normalised density to the rows of a table. Every choice is made on held-out rows.
 
@@ -43,10 +47,13 @@ def fit(
         objective: what trains the energy: "bce", "bce-multiclass", "nce", "score-matching",
             "sliced-score-matching", "denoising-score-matching", "kernel-lite" or "kernel-finite".
         bijection: the contrasts of BCE, in place of the default. It acts on standardised columns.
+        effort: more than 1 buys a closer fit with time, and less than 1 a quicker one.
     """
     values, names = read_rows(rows)
     space = _space(values.shape[1], bounds, periodic, names)
     check_objective(objective, bijection, bool(space.periodic.any()))
+    if not isinstance(effort, numbers.Real) or not 0 < effort <= MOST_EFFORT:
+        raise InputError(f"effort is {effort!r}. Give a number above 0, up to {MOST_EFFORT}.")
     check_bounds(values, space)
     rng = np.random.default_rng(seed)
     values, weights = continuous_rows(values, read_weights(weights, len(values)), space, rng)
@@ -60,9 +67,11 @@ def fit(
         sample = mapped(sample, coordinates, np.float32)
         del values
         line.stage("Fitting the base")
-        base = fit_base(sample, turn, line.watch, rng)
+        base = fit_base(sample, turn, effort, line.watch, rng)
         line.stage(f"Training by {objective}")
-        tilt, gain, runs = fit_tilt(sample, turn, base.trial, objective, bijection, line.watch, rng)
+        _, tilt, gain, runs = fit_tilt(
+            sample, turn, base, objective, bijection, effort, line.watch, rng
+        )
         line.stage("Normalising")
         energy, error = normalised(coordinates, turn, base.final, tilt, sample.size, rng)
         line.stage("Fitted")

@@ -18,18 +18,18 @@ from ..core.errors import FileError
 from ..surrogates.kernel.energies import FiniteEnergy, LiteEnergy
 from .energies.autoregressive import Autoregressive, Conditionals
 from .energies.coordinates import Coordinates
-from .energies.correction import Layers, Network, Whitened
+from .energies.correction import Average, Layers, Network, Ramped, Whitened
 from .energies.fitted import FittedEnergy, Floor, Tilt
 from .energies.mixture import Blend, Mixture
 
-FORMAT, VERSION = "leapfit-density", 1
+FORMAT, VERSION = "leapfit-density", 2
 
 # The only classes that a file can name. Their names and fields are part of the format.
 _KINDS = {
     kind.__name__: kind
     for kind in (
-        Autoregressive, Blend, Conditionals, Coordinates, FiniteEnergy, FittedEnergy, Floor,
-        Layers, LiteEnergy, Mixture, Network, Tilt, Whitened,
+        Autoregressive, Average, Blend, Conditionals, Coordinates, FiniteEnergy, FittedEnergy,
+        Floor, Layers, LiteEnergy, Mixture, Network, Ramped, Tilt, Whitened,
     )
 }  # fmt: skip
 

@@ -1,99 +1,146 @@
-"""A normalised energy that gives each column a small mixture, shaped by the columns before it."""
+"""A normalised energy that gives each column a small mixture, shaped by the columns before it.
+
+The formulas serve NumPy and JAX alike, through `xp`. Arrays run over columns, units, then rows.
+"""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import jax.scipy.special
 import numpy as np
-from jax.scipy.special import i0e
+import scipy.special
 from jaxtyping import Array, Float
 
 from .correction import levelled, unrolled
-from .mixture import Tractable
+from .mixture import Tractable, in_chunks, log_sum_exp
 
-DRAW_BATCH = 2048
+LARGEST_LOG_SCALE = 12
+_BATCH = 2048
 
 
 class Conditionals(eqx.Module):
     """One small network for each column. `p` is 4 outputs for each component, or 3 if no angle."""
 
-    entry: Float[Array | np.ndarray, "d f h"]
-    entry_bias: Float[Array | np.ndarray, "d h"]
-    hidden: Float[Array | np.ndarray, "d h h"]
-    hidden_bias: Float[Array | np.ndarray, "d h"]
-    head: Float[Array | np.ndarray, "d h p"]
-    head_bias: Float[Array | np.ndarray, "d p"]
-    trend: Float[Array | np.ndarray, "d f"]  # of the log-scale, which often goes on past the rows
+    entry: Float[np.ndarray, "d f h"]
+    entry_bias: Float[np.ndarray, "d h"]
+    hidden: Float[np.ndarray, "d h h"]
+    hidden_bias: Float[np.ndarray, "d h"]
+    head: Float[np.ndarray, "d h p"]
+    head_bias: Float[np.ndarray, "d p"]
+    trend: Float[np.ndarray, "d f"]  # of the log-scale, which often goes on past the rows
+
+
+class Shapes(NamedTuple):
+    """The components of each column's mixture, and the steps on the way to them."""
+
+    log_weights: Any
+    means: Any
+    log_scales: Any
+    across: Any  # with `means`, a vector in the plane, which gives an angle's direction
+    features: Any
+    first: tuple[Any, Any]  # a layer's output, and the gate of its SiLU
+    second: tuple[Any, Any]
 
 
 class Autoregressive(Tractable):
     """Von Mises mixtures for the angles, then Gaussian mixtures for `frame @ (the rest)`."""
 
     turn: Float[np.ndarray, " a"]
-    frame: Float[Array | np.ndarray, "l l"]
-    log_det: Float[Array | np.ndarray, ""]
+    frame: Float[np.ndarray, "l l"]
+    log_det: Float[np.ndarray, ""]
     conditionals: Conditionals
 
     def __call__(self, z: Float[Array, " d"]) -> Float[Array, ""]:
-        a = len(self.turn)
-        y = jnp.concatenate([z[:a], self.frame @ z[a:]])
-        shape = jax.vmap(self._shape, (None, 0, 0))
-        logits, means, log_scales, *across = shape(y, self.conditionals, jnp.arange(len(y)))
-        gaps = (y[a:, None] - means[a:]) * jnp.exp(-log_scales[a:])
-        logs = -0.5 * (gaps**2 + math.log(2 * math.pi)) - log_scales[a:]
-        if a:
-            turn = self.turn[:, None]
-            direction, strength = _von_mises(turn, means[:a], log_scales[:a], across[0][:a])
-            chords = jnp.sin((turn * y[:a, None] - direction) / 2)
-            around = jnp.log(turn / (2 * math.pi * i0e(strength))) - 2 * strength * chords**2
-            logs = jnp.concatenate([around, logs])
-        return -jax.nn.logsumexp(logits + logs, 1).sum() - self.log_det
+        return -self._log_pdf(z[None], jnp)[0]
 
-    def _shape(self, y: Array, net: Conditionals, column: Array) -> list[Array]:
-        """The log-weights, means and log-scales of one column's components."""
-        a, features = len(self.turn), levelled(unrolled(y, self.turn))
-        visible = np.concatenate([np.arange(a), np.arange(len(y))]) < column
-        state = jax.nn.silu(features @ jnp.where(visible[:, None], net.entry, 0) + net.entry_bias)
-        state += jax.nn.silu(state @ net.hidden + net.hidden_bias)
-        logits, means, log_scales, *rest = jnp.split(state @ net.head + net.head_bias, 3 + (a > 0))
-        trend = features @ jnp.where(visible, net.trend, 0)
-        log_scales += trend
-        log_scales *= jax.lax.rsqrt(1 + (log_scales / 12) ** 2)
-        return [jax.nn.log_softmax(logits), means, log_scales, *rest]
+    def log_pdf(self, rows: np.ndarray) -> np.ndarray:
+        return in_chunks(self._log_pdf, rows, _BATCH // 8)
+
+    def _log_pdf(self, rows: Any, xp: Any = np) -> Any:
+        y = framed(self, rows, xp)
+        logs = component_logs(self, y, shapes_of(self, y, xp=xp), xp)
+        return log_sum_exp(logs, 1, xp).sum(0) + self.log_det
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        a, model = len(self.turn), jax.tree.map(np.asarray, self)
-        batches = np.zeros((math.ceil(count / DRAW_BATCH), DRAW_BATCH, a + len(self.frame)))
-        on_device = jax.device_put(model)
-        for y in batches:
+        a, single = len(self.turn), jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), self)
+        drawn = np.zeros((count, a + len(self.frame)))
+        for y in np.split(drawn, range(_BATCH, count, _BATCH)) if count else []:
             for column in range(y.shape[1]):
-                shape = np.asarray(_shapes(on_device, y, column), dtype=float)
-                cumulative = np.exp(shape[0, :, :-1]).cumsum(1)
-                chosen = (cumulative < rng.random((DRAW_BATCH, 1))).sum(1)
-                _, mean, log_scale, *across = shape[:, np.arange(DRAW_BATCH), chosen]
+                shapes = shapes_of(single, y.astype(np.float32), slice(column, column + 1))
+                chosen = (np.exp(shapes.log_weights[0, :-1]).cumsum(0) < rng.random(len(y))).sum(0)
+                mean, log_scale, across = (
+                    part[0, chosen, np.arange(len(y))].astype(float) for part in shapes[1:4]
+                )
                 if column < a:
-                    turn = model.turn[column]
-                    circle = _von_mises(turn, mean, log_scale, across[0], np)
-                    y[:, column] = rng.vonmises(*circle) / turn
+                    turn = self.turn[column]
+                    y[:, column] = (
+                        rng.vonmises(*von_mises(turn, mean, log_scale, across)[:2]) / turn
+                    )
                 else:
-                    y[:, column] = mean + np.exp(log_scale) * rng.normal(size=DRAW_BATCH)
-        y = batches.reshape(-1, batches.shape[2])[:count]
-        return np.hstack([y[:, :a], y[:, a:] @ np.linalg.inv(model.frame.astype(float)).T])
+                    y[:, column] = mean + np.exp(log_scale) * rng.normal(size=len(y))
+        return np.hstack([drawn[:, :a], drawn[:, a:] @ np.linalg.inv(self.frame).T])
 
 
-def _von_mises(turn: Any, mean: Any, log_scale: Any, across: Any, xp: Any = jnp) -> tuple[Any, Any]:
-    """A direction and a concentration, from a vector in the plane: it can wind without a jump."""
+# Functions, since each call of a method of an Equinox module costs as much as their arithmetic.
+def framed(model: Autoregressive, rows: Any, xp: Any = np) -> Any:
+    a = len(model.turn)
+    return xp.concatenate([rows[:, :a], rows[:, a:] @ model.frame.T], 1)
+
+
+def visible_features(model: Autoregressive) -> np.ndarray:
+    """For each column, the features that come from the columns before it."""
+    a, dim = len(model.turn), len(model.turn) + len(model.frame)
+    return np.r_[:a, :dim] < np.arange(dim)[:, None]
+
+
+def shapes_of(model: Autoregressive, y: Any, columns: slice = slice(None), xp: Any = np) -> Shapes:
+    net, visible = model.conditionals, visible_features(model)[columns]
+    features = levelled(unrolled(y, model.turn, xp), xp).T
+
+    def layer(matrix: Any, bias: Any, inputs: Any) -> Any:
+        return matrix.mT @ inputs + bias[columns, :, None]
+
+    entry = net.entry[columns] * visible[..., None]
+    first = _silu(layer(entry, net.entry_bias, features), xp)
+    second = _silu(layer(net.hidden[columns], net.hidden_bias, first[0]), xp)
+    outputs = layer(net.head[columns], net.head_bias, first[0] + second[0])
+    parts = outputs.reshape(len(outputs), 3 + (len(model.turn) > 0), -1, len(y))
+    trend = (net.trend[columns] * visible) @ features
+    log_scales = levelled(parts[:, 2] + trend[:, None], xp, LARGEST_LOG_SCALE)
+    log_weights = parts[:, 0] - log_sum_exp(parts[:, 0], 1, xp)[:, None]
+    return Shapes(log_weights, parts[:, 1], log_scales, parts[:, -1], features, first, second)
+
+
+def component_logs(model: Autoregressive, y: Any, shapes: Shapes, xp: Any = np) -> Any:
+    """The log of each component's weight times its density."""
+    a, values = len(model.turn), y.T[:, None]
+    gaps = (values[a:] - shapes.means[a:]) * xp.exp(-shapes.log_scales[a:])
+    logs = -0.5 * (gaps**2 + math.log(2 * math.pi)) - shapes.log_scales[a:]
+    if a:
+        turn, special = (
+            model.turn[:, None, None],
+            scipy.special if xp is np else jax.scipy.special,
+        )
+        means, log_scales, across = (part[:a] for part in shapes[1:4])
+        direction, strength, _ = von_mises(turn, means, log_scales, across, xp)
+        chords = xp.sin((turn * values[:a] - direction) / 2)
+        around = xp.log(turn / (2 * math.pi * special.i0e(strength))) - 2 * strength * chords**2
+        logs = xp.concatenate([around, logs])
+    return shapes.log_weights + logs
+
+
+def von_mises(turn: Any, mean: Any, log_scale: Any, across: Any, xp: Any = np) -> tuple[Any, ...]:
+    """The direction, concentration and length of a vector in the plane: it winds with no jump."""
     sine, cosine = turn * mean, 1 + turn * (across - turn)
     length = xp.sqrt(sine**2 + cosine**2 + 1e-8)
-    return xp.arctan2(sine, cosine), length * xp.exp(-2 * log_scale) / turn**2
+    return xp.arctan2(sine, cosine), length * xp.exp(-2 * log_scale) / turn**2, length
 
 
-@jax.jit
-def _shapes(model: Autoregressive, rows: Array, column: Array) -> Array:
-    net = jax.tree.map(lambda leaf: leaf[column], model.conditionals)
-    with jax.default_matmul_precision("highest"):
-        return jnp.stack(jax.vmap(model._shape, (0, None, None))(rows, net, column))
+def _silu(x: Any, xp: Any) -> tuple[Any, Any]:
+    gate = 0.5 + 0.5 * xp.tanh(0.5 * x)
+    return x * gate, gate

@@ -12,6 +12,8 @@ from jaxtyping import Array, Float
 
 from ...core.energy import Energy
 
+LARGEST_FEATURE = 8
+
 
 def unrolled(z: Any, turn: Float[np.ndarray, " a"], xp: Any = jnp) -> Any:
     """Each angle as two periodic features. The second is the angle itself, if that is narrow."""
@@ -20,9 +22,9 @@ def unrolled(z: Any, turn: Float[np.ndarray, " a"], xp: Any = jnp) -> Any:
     return xp.concatenate([versines, xp.sin(phases) / turn, z[..., len(turn) :]], -1)
 
 
-def levelled(features: Array) -> Array:
+def levelled(features: Any, xp: Any = jnp, limit: float = LARGEST_FEATURE) -> Any:
     """Levels off where there are no rows, so that a network does not run on into nonsense."""
-    return features * jax.lax.rsqrt(1 + (features / 8) ** 2)
+    return features / xp.sqrt(1 + (features / limit) ** 2)
 
 
 class Layers(eqx.Module):
@@ -65,8 +67,33 @@ class Whitened(Energy):
         return self.inner(self.whitener @ unrolled(z, self.turn))
 
 
+class Ramped(Energy):
+    """An energy on the columns as they are and whitened, each also seen through soft steps.
+
+    The steps stand at the rows' quantiles. With them a network soon learns an edge or a spike.
+    """
+
+    turn: Float[np.ndarray, " a"]
+    axes: Float[np.ndarray, "g f"]
+    knots: Float[np.ndarray, "k g"]
+    slopes: Float[np.ndarray, "k g"]
+    inner: Energy
+
+    def __call__(self, z: Float[Array, " d"]) -> Float[Array, ""]:
+        y = self.axes @ unrolled(z, self.turn)
+        steps = levelled((y - self.knots) * self.slopes, limit=0.5)
+        return self.inner(jnp.concatenate([y, steps.ravel()]))
+
+
+class Average(Energy):
+    members: tuple[Energy, ...]
+
+    def __call__(self, z: Float[Array, " d"]) -> Float[Array, ""]:
+        return jnp.stack([member(z) for member in self.members]).mean()
+
+
 def new_network(
-    inputs: int, width: int, waves: int, squares: int, rng: np.random.Generator
+    inputs: int, width: int, depth: int, waves: int, squares: int, rng: np.random.Generator
 ) -> Network:
     """Nearly a standard Gaussian's energy, or with no squares, zero."""
 
@@ -76,8 +103,8 @@ def new_network(
     layers = Layers(
         frequencies=matrix(inputs, waves),
         entry=matrix(inputs + 2 * waves, width),
-        hidden=(matrix(width, width), matrix(width, width)),
-        biases=(np.zeros(width),) * 3,
+        hidden=tuple(matrix(width, width) for _ in range(depth)),
+        biases=(np.zeros(width),) * (depth + 1),
         head=np.hstack([np.zeros((width, 1)), matrix(width, squares, 0.1)]),
         direct=np.eye(inputs, squares),
         constant=np.zeros(()),

@@ -29,9 +29,12 @@ class Floor(Tractable):
     dim: Number
 
     def __call__(self, z: Float[Array, " d"]) -> Float[Array, ""]:
-        return self.energy_of(z, jnp)
+        return self._energy(z, jnp)
 
-    def energy_of(self, z: Any, xp: Any = np) -> Any:
+    def log_pdf(self, rows: np.ndarray) -> np.ndarray:
+        return -self._energy(rows, np)
+
+    def _energy(self, z: Any, xp: Any) -> Any:
         line = z[..., len(self.turn) :]
         lines = line.shape[-1]
         size = xp.abs(line).max(-1, initial=1.0, keepdims=True)  # the square itself may overflow

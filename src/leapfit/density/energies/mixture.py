@@ -7,6 +7,8 @@ An angle `z` has the period `2 pi / turn`.
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +24,10 @@ class Tractable(Energy):
     @abstractmethod
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Independent, exact draws."""
+
+    @abstractmethod
+    def log_pdf(self, rows: np.ndarray) -> np.ndarray:
+        """Minus the energy of each row. In NumPy, so nothing is compiled."""
 
 
 class Mixture(Tractable):
@@ -59,6 +65,20 @@ class Mixture(Tractable):
         rows = [sum(whiteners[:, i, j] * gaps[j] for j in range(i + 1)) for i in range(len(z))]
         return jnp.asarray(sum(row**2 for row in rows))
 
+    def log_pdf(self, rows: np.ndarray) -> np.ndarray:
+        size = 1 + 200_000 // self.means.size
+        return in_chunks(lambda part: log_sum_exp(self.component_logs(part), 0), rows, size)
+
+    def component_logs(self, rows: np.ndarray) -> np.ndarray:
+        """The log of each component's weight times its density, of shape (components, rows)."""
+        angles, dof = len(self.turn), self.dof[:, None]
+        gaps = rows.T - self.means[..., None]
+        squares = ((self.whiteners @ gaps[:, angles:]) ** 2).sum(1)
+        chords = np.sin(self.turn[:, None] * gaps[:, :angles] / 2)
+        logs = -0.5 * (dof + self.whiteners.shape[1]) * np.log1p(squares / dof)
+        logs -= 2 * (self.concentrations[..., None] * chords**2).sum(1)
+        return logs + (np.log(self.weights) + self.log_peaks)[:, None]
+
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         angles, lines, parts = len(self.turn), self.whiteners.shape[1], []
         for k, n in enumerate(rng.multinomial(count, self.weights / self.weights.sum())):
@@ -80,7 +100,24 @@ class Blend(Tractable):
         energies = jnp.stack([member(z) for member in self.members])
         return -jax.nn.logsumexp(jnp.log(self.weights) - energies)
 
+    def log_pdf(self, rows: np.ndarray) -> np.ndarray:
+        logs = np.array([member.log_pdf(rows) for member in self.members])
+        return log_sum_exp(np.log(self.weights)[:, None] + logs, 0)
+
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         counts = rng.multinomial(count, self.weights / self.weights.sum())
         parts = [member.draw(rng, n) for member, n in zip(self.members, counts, strict=True) if n]
         return rng.permutation(np.vstack(parts))
+
+
+def log_sum_exp(logs: Any, axis: int, xp: Any = np) -> Any:
+    """For finite values. SciPy's takes several times as long on small arrays."""
+    if xp is not np:
+        return jax.nn.logsumexp(logs, axis)
+    top = logs.max(axis, keepdims=True)
+    return top.squeeze(axis) + np.log(np.exp(np.maximum(logs - top, -60)).sum(axis))
+
+
+def in_chunks(function: Callable[[Any], Any], rows: np.ndarray, size: int) -> np.ndarray:
+    """A few rows at a time, so that the work stays in the cache."""
+    return np.concatenate([function(rows[i : i + size]) for i in range(0, len(rows), size)])

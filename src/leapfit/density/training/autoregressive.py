@@ -1,57 +1,90 @@
-"""Fitting the autoregressive part of the base, by maximum likelihood."""
+"""Fitting the autoregressive part of the base, by maximum likelihood.
+
+In NumPy, with the gradient written out: to compile it takes longer than to fit a short table.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
-from jaxtyping import Array, Float, PRNGKeyArray
+from scipy.special import i0e, i1e
 
-from ...core.energy import Energy
-from ..energies.autoregressive import Autoregressive, Conditionals
-from ..energies.batched import energies, on_host
+from ..energies.autoregressive import (
+    LARGEST_LOG_SCALE,
+    Autoregressive,
+    Conditionals,
+    component_logs,
+    framed,
+    shapes_of,
+    visible_features,
+    von_mises,
+)
+from ..energies.correction import LARGEST_FEATURE
 from ..energies.fitted import Floor
+from ..energies.mixture import log_sum_exp
 from .frames import frames
-from .loop import Training, train
+from .loop import Training, batches, supervise
 from .polish import Watch, gently, polishing_steps
 from .sample import Sample
 
 COMPONENTS = 5
 WIDTH = 16
 MOST_STEPS = 4000
-_OPTIMIZER = optax.chain(optax.clip_by_global_norm(3.0), optax.adam(1e-2, b2=0.99))
+_BATCH, _RATE, _LONGEST_GRADIENT = 128, 1e-2, 3.0
+_TURNING_RATE = 0.1  # of the frame, against that of the networks
 
 
-class _Turning(Energy):
+class Turning(NamedTuple):
     """The model, with a frame that training can turn."""
 
     model: Autoregressive
-    turning: Float[Array | np.ndarray, "l l"]
-    sparsity: Float[Array | np.ndarray, ""]
+    turning: np.ndarray
 
-    def settled(self, xp: Any = jnp) -> Autoregressive:
-        frame = self.model.frame + 0.1 * self.turning @ self.model.frame
-        return replace(self.model, frame=frame, log_det=xp.linalg.slogdet(frame)[1])
-
-    def __call__(self, z: Float[Array, " d"]) -> Float[Array, ""]:
-        return self.settled()(z)
+    def settled(self) -> Autoregressive:
+        frame = self.model.frame + _TURNING_RATE * self.turning @ self.model.frame
+        return replace(self.model, frame=frame, log_det=np.asarray(np.linalg.slogdet(frame)[1]))
 
 
-def _loss(energy: _Turning, rows: Array, key: PRNGKeyArray) -> Array:
-    """With a group lasso on the inputs, since most columns depend on few others."""
-    net = energy.model.conditionals
-    inputs = jnp.sqrt((net.entry**2).sum(2) + 1e-6).sum() + jnp.abs(net.trend).sum()
-    rest = (net.hidden**2).sum() + (net.head**2).sum()
-    penalty = inputs + 0.1 * rest + 0.3 * jnp.abs(energy.turning).sum()
-    return jax.vmap(energy.settled())(rows).mean() + energy.sparsity * penalty
+def finished(state: Turning) -> Autoregressive:
+    return jax.tree.map(lambda leaf: leaf.astype(float), state).settled()
 
 
-def _new(turn: np.ndarray, frame: np.ndarray, size: float, rng: np.random.Generator) -> _Turning:
+def fit_autoregressive(
+    training: Sample,
+    held: Sample,
+    turn: np.ndarray,
+    effort: float,
+    watch: Watch,
+    rng: np.random.Generator,
+) -> Training:
+    """A short trial in each frame, then a long run in the best."""
+    floor = Floor(turn, np.asarray(held.rows.shape[1])).log_pdf(held.rows) - np.log(held.size)
+
+    def score(state: Turning) -> float:
+        return watch(held.mean(np.logaddexp(state.settled().log_pdf(held.rows), floor)))
+
+    def run(state: Turning, steps: int) -> Training:
+        return _train(state, training, steps, rng, score=score, patience=8, tolerance=1 / held.size)
+
+    steps = int(effort * np.clip(training.size / 3, 600, MOST_STEPS)) + 1
+    part = training.at_most(30_000, rng)
+    starts = frames(part.rows[:, len(turn) :].astype(float), part.weights, rng)
+    trials = [run(new_state(turn, frame, rng), max(200, steps // 8)) for frame in starts]
+    best = max(trials, key=lambda trial: trial.history["score"].max())
+    return max(best, run(best.energy, steps), key=lambda one: one.history["score"].max())
+
+
+def polish_autoregressive(
+    run: Training, everything: Sample, rng: np.random.Generator
+) -> Autoregressive:
+    steps = polishing_steps(run)
+    return finished(_train(run.energy, everything, steps, rng, schedule=gently).energy)
+
+
+def new_state(turn: np.ndarray, frame: np.ndarray, rng: np.random.Generator) -> Turning:
     angles, dim = len(turn), len(turn) + len(frame)
     spread = np.linspace(-1, 1, COMPONENTS)
     outputs = [0 * spread, spread, 0 * spread - 0.4, *([spread**2 - 0.5] if angles else [])]
@@ -64,48 +97,109 @@ def _new(turn: np.ndarray, frame: np.ndarray, size: float, rng: np.random.Genera
         head_bias=np.tile(np.concatenate(outputs), (dim, 1)),
         trend=np.zeros((dim, dim + angles)),
     )
-    model = Autoregressive(turn, frame, np.zeros(()), conditionals)
-    return _Turning(model, np.zeros_like(frame), np.asarray(size**-0.5))
+    state = Turning(Autoregressive(turn, frame, np.zeros(()), conditionals), np.zeros_like(frame))
+    return jax.tree.map(lambda leaf: leaf.astype(np.float32), state)
 
 
-def finished(energy: _Turning) -> Autoregressive:
-    return jax.tree.map(lambda leaf: leaf.astype(float), on_host(energy)).settled(np)
-
-
-def _train(energy: _Turning, sample: Sample, steps: int, **settings: Any) -> Training:
-    free = jax.tree.map(lambda _: False, energy)
-    free = eqx.tree_at(lambda one: (one.model.conditionals, one.turning), free, (True, True))
-    return train(
-        energy, sample.rows, _loss, optimizer=_OPTIMIZER, steps=steps, batch_size=128,
-        weights=sample.weights, trainable=free, **settings,
-    )  # fmt: skip
-
-
-def fit_autoregressive(
-    training: Sample, held: Sample, turn: np.ndarray, watch: Watch, rng: np.random.Generator
+def _train(
+    start: Turning, sample: Sample, steps: int, rng: np.random.Generator, **settings: Any
 ) -> Training:
-    """A short trial in each frame, then a long run in the best."""
-    floor = Floor(turn, np.asarray(held.rows.shape[1])).energy_of(held.rows) + np.log(held.size)
+    """Adam, on the parameters laid end to end."""
+    leaves = [*jax.tree.leaves(start.model.conditionals), start.turning]
+    cuts = np.cumsum([leaf.size for leaf in leaves])[:-1]
 
-    def score(energy: _Turning) -> float:
-        return watch(held.mean(np.logaddexp(-energies(finished(energy), held.rows), -floor)))
+    def viewed(vector: np.ndarray) -> Turning:
+        parts = zip(np.split(vector, cuts), leaves, strict=True)
+        *net, turning = (part.reshape(leaf.shape) for part, leaf in parts)
+        return Turning(replace(start.model, conditionals=Conditionals(*net)), turning)
 
-    def run(energy: _Turning, steps: int) -> Training:
-        tolerance = 1 / held.size
-        return _train(
-            energy, training, steps, score=score, patience=8, tolerance=tolerance, seed=rng
-        )
+    vector = np.concatenate([leaf.ravel() for leaf in leaves])
+    state, average, (mean, square) = viewed(vector), vector.copy(), np.zeros((2, len(vector)), "f")
+    picks = batches(sample.weights, int(np.clip(sample.size / 5, 32, _BATCH)), rng)
+    sparsity, count = sample.size**-0.5, 0
 
-    steps = int(np.clip(training.size / 3, 600, MOST_STEPS))
-    part = training.at_most(30_000, rng)
-    starts = frames(part.rows[:, len(turn) :].astype(float), part.weights, rng)
-    trials = [run(_new(turn, frame, training.size, rng), max(200, steps // 8)) for frame in starts]
-    best = max(trials, key=lambda trial: trial.history["score"].max())
-    return max(best, run(best.energy, steps), key=lambda one: one.history["score"].max())
+    def advance(rates: np.ndarray, blends: np.ndarray) -> np.ndarray:
+        nonlocal count
+        records = []
+        for rate, blend, chosen in zip(rates.tolist(), blends.tolist(), next(picks), strict=True):
+            loss, parts = loss_and_gradient(state, sample.rows[chosen], sparsity)
+            gradient = np.concatenate([part.ravel() for part in parts], dtype=np.float32)
+            length, count = float(np.linalg.norm(gradient.astype(float))), count + 1
+            gradient *= _LONGEST_GRADIENT / max(length, _LONGEST_GRADIENT)
+            gradient += 1e-12  # keeps the moments clear of denormals, which are slow
+            mean[:] += 0.1 * (gradient - mean)
+            square[:] += 0.01 * (gradient**2 - square)
+            size = rate * _RATE * (1 - 0.99**count) ** 0.5 / (1 - 0.9**count)
+            vector[:] -= size * mean / (np.sqrt(square) + 1e-8)
+            average[:] += blend * (vector - average)
+            records.append((loss, length))
+        return np.array(records)
+
+    best, history = supervise(advance, lambda: viewed(average.copy()), steps, **settings)
+    return Training(best, None, history)
 
 
-def polish_autoregressive(
-    run: Training, everything: Sample, rng: np.random.Generator
-) -> Autoregressive:
-    steps = polishing_steps(run)
-    return finished(_train(run.energy, everything, steps, schedule=gently, seed=rng).energy)
+def loss_and_gradient(
+    state: Turning, rows: np.ndarray, sparsity: float
+) -> tuple[float, list[np.ndarray]]:
+    """With a group lasso on the inputs, since most columns depend on few others.
+
+    The gradient is in the order of the fields of `Conditionals`, and then for `turning`.
+    """
+    model, net = state.settled(), state.model.conditionals
+    log_likelihood, (*of_net, of_frame) = _log_likelihood(model, rows)
+    groups = np.sqrt((net.entry**2).sum(2, keepdims=True) + 1e-6)
+    penalty = groups.sum() + np.abs(net.trend).sum() + 0.3 * np.abs(state.turning).sum()
+    penalty += 0.1 * ((net.hidden**2).sum() + (net.head**2).sum())
+    pulls = net.entry / groups, 0, 0.2 * net.hidden, 0, 0.2 * net.head, 0, np.sign(net.trend)
+    gradient = [sparsity * pull - part for pull, part in zip(pulls, of_net, strict=True)]
+    of_turning = _TURNING_RATE * of_frame @ state.model.frame.T
+    gradient.append(sparsity * 0.3 * np.sign(state.turning) - of_turning)
+    return sparsity * penalty - log_likelihood, gradient
+
+
+def _log_likelihood(model: Autoregressive, rows: np.ndarray) -> tuple[float, list[np.ndarray]]:
+    """The mean over the rows, and its gradient by backpropagation. `of_x` is that for `x`."""
+    a, net, y = len(model.turn), model.conditionals, framed(model, rows)
+    shapes = shapes_of(model, y)
+    logs = component_logs(model, y, shapes)
+    totals = log_sum_exp(logs, 1)
+    shares = np.exp(np.maximum(logs - totals[:, None], -30)) / len(y)
+
+    of_parts = np.zeros((len(logs), 3 + (a > 0), *logs.shape[1:]), y.dtype)
+    precision = np.exp(-shapes.log_scales[a:])
+    gaps = (y.T[a:, None] - shapes.means[a:]) * precision
+    of_parts[a:, 1], of_parts[a:, 2] = gaps * precision, gaps**2 - 1
+    if a:  # in double precision, since a narrow angle's terms nearly cancel
+        turn, circle = model.turn[:, None, None], (part[:a].astype(float) for part in shapes[1:4])
+        direction, strength, length = von_mises(turn, *circle)
+        pull = np.exp(1j * turn * y.T[:a, None].astype(float) - 1j * direction)
+        pull = strength * (pull - i1e(strength) / i0e(strength))
+        of_vector = turn * pull * np.exp(1j * direction) / length
+        of_parts[:a, 1:] = np.stack([of_vector.imag, -2 * pull.real, of_vector.real], 1)
+    of_parts *= shares[:, None]
+    of_parts[:, 0] = shares - np.exp(np.maximum(shapes.log_weights, -30)) / len(y)
+    of_parts[:, 2] *= _levelled_slope(shapes.log_scales, LARGEST_LOG_SCALE)
+
+    (first, first_gate), (second, second_gate) = shapes.first, shapes.second
+    of_outputs, of_trend = of_parts.reshape(len(logs), -1, len(y)), of_parts[:, 2].sum(1)
+    of_sum = net.head @ of_outputs
+    of_second = of_sum * (second + second_gate * (1 - second))
+    of_first = (of_sum + net.hidden @ of_second) * (first + first_gate * (1 - first))
+    visible, features = visible_features(model), shapes.features
+    entry = (net.entry * visible[..., None]).swapaxes(0, 1).reshape(len(features), -1)
+    of_features = entry @ of_first.reshape(-1, len(y)) + (net.trend * visible).T @ of_trend
+    of_y = (of_features * _levelled_slope(features, LARGEST_FEATURE))[2 * a :]
+    of_y -= of_parts[a:, 1].sum(1)
+    return totals.sum() / len(y) + float(model.log_det), [
+        features @ of_first.mT * visible[..., None], of_first.sum(2),
+        first @ of_second.mT, of_second.sum(2),
+        (first + second) @ of_outputs.mT, of_outputs.sum(2),
+        of_trend @ features.T * visible,
+        of_y @ rows[:, a:] + np.linalg.inv(model.frame).T,
+    ]  # fmt: skip
+
+
+def _levelled_slope(output: np.ndarray, limit: float) -> np.ndarray:
+    room = np.maximum(1 - (output / limit) ** 2, 0)
+    return room * np.sqrt(room)

@@ -29,7 +29,8 @@ def choose_coordinates(
         return straight, turn
 
     def score(coordinates: Coordinates) -> float:
-        rungs = climb(mapped(part, coordinates), turn, 8 if space.dim <= WIDE else 1, rng)
+        most = 8 if space.dim <= WIDE else 1
+        rungs = climb(mapped(part, coordinates), turn, most, rng, retune=False)
         held = [held for _, held in part.splits()]
         slopes = np.concatenate([coordinates.forward(one.rows)[1] for one in held])
         return max(rung.score for rung in rungs) + np.average(slopes, weights=rungs[0].weights)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -68,31 +68,60 @@ def train(
     if steps < 1 or batch_size < 1:
         raise InputError(f"steps is {steps} and batch_size {batch_size}. Give at least 1 of each.")
     table = read_rows(rows, keep_single=True)[0]
-    rng, shares = np.random.default_rng(seed), np.cumsum(read_weights(weights, len(table)))
+    rng = np.random.default_rng(seed)
+    picks = batches(read_weights(weights, len(table)), batch_size, rng)
     if bijection is not None:
         warn_if_blind(bijection, jax.device_put(table[:8]))
     parameters, fixed = eqx.partition(jax.tree.map(_on_device, energy), trainable)
     if not jax.tree.leaves(parameters):
         raise InputError("The energy has nothing to train. Hold its parameters as float arrays.")
     state = _State(parameters, parameters, _first_memory(optimizer, parameters))
+
+    def advance(rates: np.ndarray, blends: np.ndarray) -> Array:
+        nonlocal state, bijection
+        rows = table[next(picks)].astype(jax.dtypes.canonicalize_dtype(float))
+        inputs = rows, rates, blends, rng.integers(2**31, size=BURST)
+        state, bijection, records = _burst(state, fixed, bijection, inputs, objective, optimizer)
+        return records
+
+    best, history = supervise(
+        advance,
+        lambda: eqx.combine(state.average, fixed),
+        steps,
+        schedule,
+        score,
+        patience,
+        tolerance,
+    )
+    return Training(best, bijection, history)
+
+
+def supervise(
+    advance: Callable[[np.ndarray, np.ndarray], Any],
+    average: Callable[[], Any],
+    steps: int,
+    schedule: Callable[[np.ndarray], Any] | None = cosine,
+    score: Callable[[Any], float] | None = None,
+    patience: int = CHECKS,
+    tolerance: float = 0.0,
+) -> tuple[Any, dict[str, np.ndarray]]:
+    """The best of the running averages, as `train` describes, and the history.
+
+    `advance` takes a burst of steps, given the factor on each update and its share in the average.
+    It gives each step's loss and the size of its gradient.
+    """
     bursts = math.ceil(steps / BURST)
     count = np.arange(bursts * BURST).reshape(bursts, BURST)
     rates = (count < steps) * (1.0 if schedule is None else schedule(count / steps))
     blends = (count < steps) / (1 + np.minimum(count / 10, steps / 50))
     history: list[tuple[int, float, float]] = []
-    best, best_score, stale, first = energy, -math.inf, 0, None
+    best, best_score, stale, first = average(), -math.inf, 0, None
     for stretch in np.array_split(np.arange(bursts), min(CHECKS, bursts)):
-        records = []
-        for i in stretch:
-            picks = _pick(rng, shares, BURST * batch_size).reshape(BURST, batch_size)
-            batches = table[picks].astype(jax.dtypes.canonicalize_dtype(float))
-            inputs = batches, rates[i], blends[i], rng.integers(2**31, size=BURST)
-            state, bijection, record = _burst(state, fixed, bijection, inputs, objective, optimizer)
-            records.append(record)
+        records = [advance(rates[i], blends[i]) for i in stretch]
         step, curve = min(steps, BURST * (stretch[-1] + 1)), np.concatenate(records)
         first = curve[0] if first is None else first
-        _check_progress(state, curve, first, step)
-        current = eqx.combine(state.average, fixed)
+        current = average()
+        _check_progress(current, curve, first, step)
         value = math.nan if score is None else score(current)
         history.append((step, float(curve[:, 0].mean()), value))
         if score is None or value > best_score - tolerance:
@@ -100,7 +129,7 @@ def train(
         elif (stale := stale + 1) >= patience:
             break
     columns = map(np.array, zip(*history, strict=True))
-    return Training(best, bijection, dict(zip(("step", "loss", "score"), columns, strict=True)))
+    return best, dict(zip(("step", "loss", "score"), columns, strict=True))
 
 
 def _on_device(leaf: Any) -> Any:
@@ -114,10 +143,13 @@ def _first_memory(optimizer: optax.GradientTransformation, parameters: Any) -> o
     return optimizer.init(parameters)
 
 
-def _pick(rng: np.random.Generator, shares: np.ndarray, count: int) -> np.ndarray:
-    """Rows in proportion to their weights, one from each stratum."""
-    points = (np.arange(count) + rng.random(count)) / count * shares[-1]
-    return rng.permutation(np.minimum(np.searchsorted(shares, points, "right"), len(shares) - 1))
+def batches(weights: np.ndarray, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """The rows of each step of a burst: in proportion to their weights, one from each stratum."""
+    shares, count = np.cumsum(weights), BURST * size
+    while True:
+        points = (np.arange(count) + rng.random(count)) / count * shares[-1]
+        picks = np.minimum(np.searchsorted(shares, points, "right"), len(shares) - 1)
+        yield rng.permutation(picks).reshape(BURST, size)
 
 
 @quick_jit(eqx.filter_jit)
@@ -154,10 +186,11 @@ def _burst(
     return state, bijection, records
 
 
-def _check_progress(state: _State, records: np.ndarray, first: np.ndarray, step: int) -> None:
+def _check_progress(energy: Any, records: np.ndarray, first: np.ndarray, step: int) -> None:
     """Each record is the loss of a step and the size of its gradient."""
     (losses, slopes), (first_loss, first_slope) = records.T, first
-    finite = all(np.isfinite(leaf).all() for leaf in [losses, *jax.tree.leaves(state.average)])
+    leaves = filter(eqx.is_inexact_array, jax.tree.leaves(energy))
+    finite = np.isfinite(losses).all() and not any(np.isnan(leaf).any() for leaf in leaves)
     # A wild step can also land where the energy is flat, and stay there with a harmless loss.
     stranded = first_slope > 0 and not slopes.any()
     if not finite or stranded or abs(np.median(losses)) > 1e8 * (1 + abs(first_loss)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import fields
 from typing import NamedTuple
@@ -26,8 +27,13 @@ class Rung(NamedTuple):
     score: float
 
 
-def climb(sample: Sample, turn: np.ndarray, most: int, rng: np.random.Generator) -> list[Rung]:
-    """Ever larger mixtures, until they no longer predict held-out rows better."""
+def climb(
+    sample: Sample, turn: np.ndarray, most: int, rng: np.random.Generator, retune: bool = True
+) -> list[Rung]:
+    """Ever larger mixtures, until they no longer predict held-out rows better.
+
+    The prior is tuned for one component, and with `retune` again for each size.
+    """
     is_wide = sample.rows.shape[1] > WIDE
     splits = [(Rows(train, turn), Rows(held, turn)) for train, held in sample.splits()]
     weights = np.concatenate([held.weights for _, held in sample.splits()])
@@ -47,7 +53,7 @@ def climb(sample: Sample, turn: np.ndarray, most: int, rng: np.random.Generator)
             break
         starts = [start(train, components, prior, rng) for train, _ in splits]
         rung, mixtures = judged(starts, prior, 4 if is_wide else EM_STEPS // 2)
-        for _ in range(8 if components == 1 else 2):
+        for _ in range(8 if components == 1 else 2 * retune):
             trials = [
                 judged(mixtures, other, 1 if is_wide else 2)
                 for other in (prior, *_neighbours(prior))
@@ -89,13 +95,13 @@ def component_budget(dim: int) -> int:
 
 
 def fit_members(
-    train: Sample, turn: np.ndarray, rungs: list[Rung], rng: np.random.Generator
+    train: Sample, turn: np.ndarray, rungs: list[Rung], effort: float, rng: np.random.Generator
 ) -> list[tuple[Mixture, Prior]]:
     """Fresh mixtures, of each size as many as its stacking weight. Their errors partly cancel."""
     blend = stacking_weights(np.array([rung.held_out for rung in rungs]), rungs[0].weights)
     typical = blend @ [rung.components for rung in rungs]
     count = int(np.clip(component_budget(train.rows.shape[1]) // typical, 1, MEMBERS))
-    count = 1 if typical < 1.05 else count  # one component has only one fit
+    count = 1 if typical < 1.05 else math.ceil(effort * count)  # one component has only one fit
     rows, members = Rows(train, turn), []
     for i in np.searchsorted(np.cumsum(blend), (np.arange(count) + 0.5) / count):
         components, prior = rungs[i][:2]

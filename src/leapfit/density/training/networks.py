@@ -2,55 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
 from ... import objectives
-from ...bijections import Bijection, Hamiltonian, Mixture, Shift
+from ...bijections import Bijection, Mixture, Shift
 from ...core.energy import Energy
 from ..energies.batched import on_host
-from ..energies.correction import Whitened, new_network, unrolled
+from ..energies.correction import Ramped, Whitened, new_network, unrolled
 from ..energies.mixture import Tractable
 from .frames import whitener
-from .loop import Training, cosine, train
+from .loop import Training, train
 from .polish import Watch, gently, polishing_steps
 from .pooling import Candidate, Judge
 from .sample import Sample
 
-_OPTIMIZER = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(1e-2, b2=0.99))
+_CLIPPED = optax.clip_by_global_norm(1.0)
+_ALONE = optax.chain(_CLIPPED, optax.adam(1e-2, b2=0.99))
+_CORRECTING = optax.chain(_CLIPPED, optax.adamw(6e-3, b2=0.99, weight_decay=0.15))
+_WIDTH, _KNOTS, _MOST_INPUTS = 64, 16, 1200
 
 
 class Design(NamedTuple):
     name: str
-    stands_alone: bool
-    waves: int
-    rate: float
+    stands_alone: bool  # a whole energy, or else a term to add to the base's
+    waves: int = 0
 
 
-def designs(dim: int) -> list[Design]:
-    """The networks to try. Held-out rows then give each its share, perhaps none."""
-    if dim <= 4:  # a shift lands near other rows, and a network alone can rival the base
-        return [
-            Design("smooth network", True, 0, 1.0),
-            Design("Fourier network", True, 16, 1.0),
-        ]
-    return [Design("correcting network", False, 0, 0.2)]
+SMOOTH, FOURIER = Design("smooth network", True), Design("Fourier network", True, waves=16)
+CORRECTING = Design("correcting network", False)
+
+
+class Task(NamedTuple):
+    """What every network of a fit is trained on, and by."""
+
+    training: Sample
+    turn: np.ndarray
+    base: Tractable
+    objective: str
+    bijection: Bijection | None
+    effort: float
 
 
 class _Trainee(Energy):
-    network: Whitened
+    network: Whitened | Ramped
     base: Tractable | None  # added to the network
-    noise: tuple[Tractable, Array | np.ndarray] | None  # for NCE: a density, and draws from it
+    noise: tuple[Tractable, Array | np.ndarray] | None  # a density, and draws from it
 
     def __call__(self, z: Array) -> Array:
         return self.network(z) if self.base is None else self.network(z) + self.base(z)
+
+    def draw_noise(self, key: PRNGKeyArray, count: int) -> Array:
+        assert self.noise is not None
+        draws = self.noise[1]  # in random order already, so any stretch will do
+        start = (jax.random.uniform(key) * (len(draws) - count)).astype(int)
+        return jax.lax.dynamic_slice_in_dim(draws, start, count)
 
     def candidate(self) -> Candidate:
         return Candidate(on_host(self.network), self.base is None)
@@ -61,13 +75,19 @@ def _bce(energy: _Trainee, rows: Array, key: PRNGKeyArray, bijection: Bijection)
     return form(energy, rows, key, bijection)
 
 
+def _bce_by_exchange(energy: _Trainee, rows: Array, key: PRNGKeyArray) -> Array:
+    """Multiclass BCE whose bijections exchange a row with one of a set of draws from the base.
+
+    The candidates are exchangeable under the base, so its energy cancels, and the network has only
+    to learn what the base misses. The rows of a batch share the draws.
+    """
+    points = jnp.concatenate([rows, energy.draw_noise(key, len(rows))])
+    real, rivals = jnp.split(-jax.vmap(energy.network)(points), 2)
+    return jax.nn.softplus(jax.nn.logsumexp(rivals) - real).mean()
+
+
 def _nce(energy: Any, rows: Array, key: PRNGKeyArray) -> Array:
-    density, draws = energy.noise
-
-    def draw(key: PRNGKeyArray, count: int) -> Array:
-        return draws[jax.random.randint(key, (count,), 0, len(draws))]
-
-    return objectives.nce(energy, rows, key, draw, lambda z: -density(z))
+    return objectives.nce(energy, rows, key, energy.draw_noise, lambda z: -energy.noise[0](z))
 
 
 LOSSES: dict[str, Callable[..., Array]] = {
@@ -80,61 +100,76 @@ LOSSES: dict[str, Callable[..., Array]] = {
 }
 
 
-def _contrasts(design: Design, part: Sample) -> Bijection:
-    root = np.linalg.inv(whitener(part.rows, part.weights))
-    near = Shift(0.3 / len(root) ** 0.5, root=root)
-    if not design.stands_alone:  # in many dimensions a shift leaves the rows behind
-        return Mixture(Hamiltonian(root=root), near, weights=(3, 1))
-    return Mixture(near, Shift(1.0, accuracy=None, root=root))  # wide shifts weigh the modes
-
-
-def _train(
-    energy: _Trainee, sample: Sample, objective: str, bijection: Bijection | None, **settings: Any
-) -> Training:
-    free = eqx.tree_at(lambda one: one.network.inner, jax.tree.map(lambda _: False, energy), True)
-    return train(
-        energy, sample.rows, LOSSES[objective], bijection, optimizer=_OPTIMIZER,
-        weights=sample.weights, trainable=free, **settings,
-    )  # fmt: skip
-
-
-def fit_network(
-    design: Design,
-    training: Sample,
-    turn: np.ndarray,
-    base: Tractable,
-    objective: str,
-    bijection: Bijection | None,
-    judge: Judge,
-    watch: Watch,
-    rng: np.random.Generator,
-) -> Training:
-    part, dim = training.at_most(20_000, rng), training.rows.shape[1]
-    white = whitener(unrolled(part.rows, turn, np), part.weights)
-    squares = len(white) + 2 if design.stands_alone else 0
-    network = new_network(len(white), 64, design.waves, squares, rng)
-    noise = (base, base.draw(rng, min(200_000, 10**7 // dim))) if objective == "nce" else None
-    energy = _Trainee(Whitened(turn, white, network), None if design.stands_alone else base, noise)
-    if objective.startswith("bce") and bijection is None:
-        bijection = _contrasts(design, part)
+def fit_networks(
+    design: Design, task: Task, judge: Judge, watch: Watch, rng: np.random.Generator
+) -> Iterator[Training]:
+    """Networks of one design, each from a fresh start, for as long as they are asked for."""
+    training, dim = task.training, task.training.rows.shape[1]
+    part = training.at_most(20_000, rng)
+    loss, bijection = LOSSES[task.objective], task.bijection
     steps = np.clip(training.size / 3, 400, 8000) * (1 if design.stands_alone else 0.5)
-    return _train(
-        energy, training, objective, bijection,
-        steps=int(min(steps, max(200, 2e5 / dim))),
-        schedule=lambda done: design.rate * cosine(done),
-        score=lambda trainee: watch(judge.score(trainee.candidate())),
-        patience=8 if design.stands_alone else 3,
-        tolerance=judge.tolerance if design.stands_alone else 0,
-        seed=rng,
-    )  # fmt: skip
+    if "bce" in task.objective and bijection is None:
+        if design.stands_alone:
+            bijection = _shifts(part)
+        else:  # these steps cost far less, since the base is never evaluated
+            loss, steps = _bce_by_exchange, 3 * steps
+    steps = 1 + int(task.effort**0.5 * min(steps, max(200, 2e5 / dim)))
+    noise = None
+    if loss in (_nce, _bce_by_exchange):
+        count = int(np.clip(50 * training.size, 20_000, 10**7 // dim + 20_000))
+        noise = task.base, jax.device_put(task.base.draw(rng, count).astype(np.float32))
+    while True:
+        network = _new(design, part, task.turn, rng)
+        yield _train(
+            _Trainee(network, None if design.stands_alone else task.base, noise),
+            training, loss, bijection, steps=steps, seed=rng,
+            score=lambda trainee: watch(judge.score(trainee.candidate())),
+            patience=8 if design.stands_alone else 5,
+            tolerance=judge.tolerance,
+        )  # fmt: skip
 
 
 def polish_network(
-    design: Design, run: Training, everything: Sample, objective: str, rng: np.random.Generator
+    run: Training, everything: Sample, objective: str, rng: np.random.Generator
 ) -> Energy:
-    if design.stands_alone:  # a correction would learn again what the final base has learned
-        run = _train(
-            run.energy, everything, objective, run.bijection, steps=polishing_steps(run),
-            schedule=lambda done: design.rate * gently(done), seed=rng,
-        )  # fmt: skip
+    """For a network that stands alone: a correction would learn again what the final base has."""
+    settings = {"steps": polishing_steps(run), "schedule": gently, "seed": rng}
+    run = _train(run.energy, everything, LOSSES[objective], run.bijection, **settings)
     return run.energy.candidate().energy
+
+
+def _new(
+    design: Design, part: Sample, turn: np.ndarray, rng: np.random.Generator
+) -> Whitened | Ramped:
+    features = unrolled(part.rows, turn, np)
+    white = whitener(features, part.weights)
+    if design.stands_alone:
+        network = new_network(len(white), _WIDTH, 2, design.waves, len(white) + 2, rng)
+        return Whitened(turn, white, network)
+    axes = np.vstack([np.eye(len(white)), white])
+    count = min(_KNOTS, _MOST_INPUTS // len(axes))
+    levels = (np.arange(count + 2) + 0.5) / (count + 2)
+    places = np.quantile(features @ axes.T, levels, 0, weights=part.weights, method="inverted_cdf")
+    slopes = 2 / (places[2:] - places[:-2] + 1e-4)
+    network = new_network((count + 1) * len(axes), _WIDTH, 3, 0, 0, rng)
+    return Ramped(turn, axes, places[1:-1], slopes, network)
+
+
+def _shifts(part: Sample) -> Bijection:
+    """Narrow ones find the shape of each mode, and wide ones weigh the modes."""
+    root = np.linalg.inv(whitener(part.rows, part.weights))
+    return Mixture(Shift(0.3 / len(root) ** 0.5, root=root), Shift(1.0, accuracy=None, root=root))
+
+
+def _train(
+    energy: _Trainee,
+    sample: Sample,
+    loss: Callable[..., Array],
+    bijection: Bijection | None,
+    **settings: Any,
+) -> Training:
+    free = eqx.tree_at(lambda one: one.network.inner, jax.tree.map(lambda _: False, energy), True)
+    return train(
+        energy, sample.rows, loss, bijection, weights=sample.weights, trainable=free,
+        optimizer=_ALONE if energy.base is None else _CORRECTING, **settings,
+    )  # fmt: skip

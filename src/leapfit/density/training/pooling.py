@@ -31,7 +31,7 @@ class Judge:
         self._held, self._count = held, len(held.rows)
         draws = base.draw(rng, int(np.clip(20 * held.size, 2000, 30_000)))
         self._points = np.vstack([held.rows, draws]).astype(np.float32)
-        self._base = energies(base, self._points)
+        self._base = -base.log_pdf(self._points)
         self.base_score = -held.mean(self._base[: self._count])
         self.tolerance = 2 / held.size  # a smaller difference in score is luck
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,23 +15,35 @@ from ...bijections import Bijection
 from ...core.errors import InputError, LeapfitWarning, TrainingError
 from ...surrogates.kernel.finite import fit_finite
 from ...surrogates.kernel.lite import fit_lite
-from ..energies.correction import Whitened
+from ..energies.correction import Average, Whitened
 from ..energies.fitted import Tilt
-from ..energies.mixture import Tractable
+from .base import Base
 from .frames import whitener
 from .loop import Training
-from .networks import LOSSES, Design, designs, fit_network, polish_network
+from .networks import (
+    CORRECTING,
+    FOURIER,
+    LOSSES,
+    SMOOTH,
+    Design,
+    Task,
+    fit_networks,
+    polish_network,
+)
 from .polish import Watch
 from .pooling import Candidate, Judge
 from .sample import Sample
 
 KERNELS: dict[str, Callable[..., Any]] = {"kernel-lite": fit_lite, "kernel-finite": fit_finite}
 CONFINEMENT = 0.5  # the precision of the Gaussian factor on a kernel energy, in whitened units
-_FEWEST_TO_CORRECT = 500  # rows: with fewer, a correction takes most of the time and gains nothing
+_CORRECTIONS = 3  # are averaged: their errors partly cancel
+_FEWEST_ROWS = 500  # with fewer, networks take most of the time, and seldom gain anything
+_FEW_COMPONENTS = 4  # a shape that so few can fit has no edge or ridge for a network to find
 
 
 class Tilting(NamedTuple):
-    tilt: Tilt | None
+    trial: Tilt | None  # has not seen the held-out rows
+    final: Tilt | None
     gain: float
     runs: dict[str, Training]
 
@@ -55,39 +69,70 @@ def check_objective(objective: str, bijection: Bijection | None, has_angles: boo
 def fit_tilt(
     sample: Sample,
     turn: np.ndarray,
-    base: Tractable,
+    base: Base,
     objective: str,
     bijection: Bijection | None,
+    effort: float,
     watch: Watch,
     rng: np.random.Generator,
 ) -> Tilting:
-    few = sample.size < _FEWEST_TO_CORRECT and objective == "bce" and bijection is None
-    tried = [one for one in designs(sample.rows.shape[1]) if one.stands_alone or not few]
-    if not tried:
-        return Tilting(None, 0.0, {})
-    training, held = sample.training(), sample.held_out()
-    judge = Judge(base, held, rng)
+    asked = objective != "bce" or bijection is not None or effort > 1
+    if not (designs := _designs(sample, base, asked)):
+        return Tilting(None, None, 0.0, {})
+    task = Task(sample.training(), turn, base.trial, objective, bijection, effort)
+    judge = Judge(base.trial, sample.held_out(), rng)
     if objective in KERNELS:
-        gain, tilt, _ = judge.pool([_fit_kernel(objective, training, turn, rng)])
-        return Tilting(tilt, gain, {})
-    runs: list[tuple[Design, Training]] = []
-    for design in tried:
+        gain, tilt, _ = judge.pool([_fit_kernel(objective, task.training, turn, rng)])
+        return Tilting(tilt, tilt, gain, {})
+    found: list[tuple[Design, Training, Candidate]] = []
+    for design in designs:
         try:
-            run = fit_network(design, training, turn, base, objective, bijection, judge, watch, rng)
-            runs.append((design, run))
+            found.append((design, *_fit_design(design, task, judge, watch, rng)))
         except TrainingError as error:
             message = f"The {design.name} is left out of the fit. {error}"
-            warnings.warn(message, LeapfitWarning, stacklevel=3)
-    if not runs:
+            warnings.warn(message, LeapfitWarning, stacklevel=4)
+    if not found:
         raise TrainingError(
             f"Training by {objective!r} diverged for every network. "
             "Use the default objective and bijections, or drop extreme rows."
         )
-    gain, tilt, kept = judge.pool([run.energy.candidate() for _, run in runs])
-    if tilt is not None:
-        trained = [polish_network(*runs[i], sample, objective, rng) for i in kept]
-        tilt = judge.centred(replace(tilt, trained=tuple(trained)))
-    return Tilting(tilt, gain, {design.name: run for design, run in runs})
+    gain, trial, kept = judge.pool([candidate for _, _, candidate in found])
+    final = trial
+    if trial is not None:
+        trained = tuple(
+            polish_network(run, sample, objective, rng) if one.stands_alone else one.energy
+            for _, run, one in (found[i] for i in kept)
+        )
+        final = judge.centred(replace(trial, trained=trained))
+    return Tilting(trial, final, gain, {design.name: run for design, run, _ in found})
+
+
+def _designs(sample: Sample, base: Base, asked: bool) -> list[Design]:
+    """The networks to try. Unless the user has `asked` for more, only those that may pay."""
+    if sample.size < _FEWEST_ROWS and not asked:
+        return []
+    dim, designs = sample.rows.shape[1], []
+    # In few columns a shift lands near other rows, and a network alone can rival the base.
+    if dim <= 4 and (asked or base.components > _FEW_COMPONENTS):
+        designs += [SMOOTH, FOURIER]
+    # In the plane the mixtures follow the training rows too closely to leave anything to correct.
+    if dim > 2:
+        designs.append(CORRECTING)
+    return designs
+
+
+def _fit_design(
+    design: Design, task: Task, judge: Judge, watch: Watch, rng: np.random.Generator
+) -> tuple[Training, Candidate]:
+    """The first run, and the energy. A correction that helps is trained again, and averaged."""
+    runs = fit_networks(design, task, judge, watch, rng)
+    first = next(runs)
+    candidate = first.energy.candidate()
+    if design.stands_alone or judge.pool([candidate])[0] < 5 * judge.tolerance:
+        return first, candidate
+    more = itertools.islice(runs, math.ceil(task.effort**0.5 * _CORRECTIONS) - 1)
+    members = tuple(run.energy.candidate().energy for run in (first, *more))
+    return first, Candidate(Average(members), stands_alone=False)
 
 
 def _fit_kernel(
