@@ -87,6 +87,13 @@ def test_pictures_show_the_weighted_data_and_the_training(density):
         ("fit rows.csv -o new --columns mass --periodic mass", "one period"),
         ("fit rows.csv -o new --columns mass --objective bse", "bce"),
         ("score model rows.csv --columns mass", "The model has 2 columns"),
+        ("draw model --given mas=1", "Did you mean 'mass'"),
+        ("draw model --given mass", "is not NAME=VALUE"),
+        ("draw model --given mass=heavy", "has no number"),
+        ("draw model --given mass=-30", "outside its bounds"),
+        ("draw model --given mass=40", "too far out"),
+        ("draw model --given mass=9 --given =z=0", "none is left"),
+        ("draw model --given mass=9 --columns mass", "--given fixes mass"),
         ("report model", "is a fitted density"),
     ],
 )
@@ -114,3 +121,44 @@ def test_the_header_can_be_pointed_out(leapfit, refused, density):
     assert "--header 1" in refused("score model new.csv")
     scores = leapfit("score model new.csv --header 1 --columns 1960,1980 --json").json["table"]
     assert scores["log_pdf"] == density.log_pdf([[11, 0.5], [9, -1]]).tolist()
+
+
+def test_score_keeps_labels_and_uses_the_cells_that_a_row_has(leapfit, density):
+    Path("new.csv").write_text("id,mass,=z,note,log_pdf\n007,11,,=1+1,-1.5\n008,30,0,,2\n")
+    status, out, err = leapfit("score model new.csv --tail-probability")
+    header, first, second = (line.split(",") for line in out.splitlines())
+    assert (status, header) == (0, ["id", "note", "log_pdf_", "log_pdf", "tail_probability"])
+    assert first[:3] == ["007", "'=1+1", "-1.5"]
+    assert float(first[3]) == pytest.approx(stats.norm.logpdf(11, 10, 2), abs=0.15)
+    assert float(first[4]) > 0.3 > 0.01 > float(second[4])
+    assert "1 rows have empty cells" in err
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
+def test_a_table_with_categories_and_gaps(leapfit, refused, suffix):
+    rng = np.random.default_rng(0)
+    is_cat = rng.random(300) < 0.3
+    table = pd.DataFrame(
+        {"kind": np.where(is_cat, "=cat", "big dog"), "legs": 4 - (rng.random(300) < 0.2)}
+    )
+    table["kg"] = np.where(is_cat, 4, 30) * rng.lognormal(0, 0.1, 300)
+    table.loc[20, "kg"] = table.loc[21, "kind"] = None
+    table.loc[20:21, "legs"], table.loc[20, "kind"], table.loc[21, "kg"] = 4, "=cat", 31.0
+    if suffix == ".xlsx":  # or the workbook would hold formulas
+        table["kind"] = table["kind"].replace("=cat", "'=cat")
+    writer = {".csv": table.to_csv, ".xlsx": table.to_excel, ".parquet": table.to_parquet}[suffix]
+    writer(f"pets{suffix}", index=False)
+    assert "--drop-missing" in refused(f"fit pets{suffix} -o model")
+    assert leapfit(f"fit pets{suffix} -o model --drop-missing --seed 0 --json").json["rows"] == 298
+
+    draws = leapfit("draw model -n 2000 --seed 0 --json").json["table"]
+    assert set(draws["kind"]) == {"=cat", "big dog"}
+    assert {repr(legs) for legs in draws["legs"]} == {"3", "4"}
+    filled = leapfit(f"impute model pets{suffix} --json").json
+    assert (filled["filled"], list(filled["table"])) == (2, ["kind", "legs", "kg"])
+    assert filled["table"]["kind"][20:22] == ["=cat", "big dog"]
+    assert filled["table"]["kg"][20:22] == [pytest.approx(4, abs=0.3), 31]
+    if suffix == ".csv":
+        cats = leapfit("draw model --given kind==cat --columns kg --seed 0 --json").json["table"]
+        assert list(cats) == ["kg"]
+        assert np.median(cats["kg"]) == pytest.approx(4, abs=0.2)

@@ -4,7 +4,7 @@ import pytest
 
 import leapfit
 from leapfit.core.space import Space
-from leapfit.density.columns import continuous_rows
+from leapfit.density.columns import continuous_rows, distinct_rows
 
 TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["a", "b", "c"])
 
@@ -22,7 +22,7 @@ def with_cell(value):
         (with_cell(np.inf).to_numpy(), {}, "x1, row 7, is inf"),
         (with_cell("tall"), {}, "b, row 7, is 'tall'"),
         (with_cell("tall").to_numpy().tolist(), {}, "x1, row 7, is 'tall'"),
-        (with_cell(None), {}, "b, row 7, is None"),
+        (with_cell(None), {}, "b, row 7, is nan or empty.*drop_missing=True"),
         (with_cell(np.nan).convert_dtypes(), {}, "b, row 7"),
         (TABLE.assign(day=pd.Timestamp(0)), {}, "day, row 0"),
         (TABLE.to_numpy() + 1j, {}, "not a real number"),
@@ -34,6 +34,9 @@ def with_cell(value):
         (TABLE, {"weights": 0.5 ** np.arange(200)}, "worth 3 distinct rows"),
         (TABLE, {"objective": "mle"}, "Choose one of bce"),
         (TABLE, {"objective": "nce", "bijection": leapfit.bijections.Shift()}, "BCE objective"),
+        (TABLE.assign(d=np.nan), {"drop_missing": True}, "column d has 200 in 200 rows"),
+        (TABLE.assign(d=TABLE.index.astype(str)), {}, "d has 200 different texts"),
+        (TABLE.assign(d=["p", "q"] * 100), {"bounds": {"d": (0, 1)}}, "d is text"),
         (TABLE, {"effort": 0}, "effort is 0. Give a number above 0"),
         (TABLE, {"periodic": ["a"]}, "a is periodic"),
         (TABLE.assign(b=3.0), {}, "Constant columns.*: b"),
@@ -54,7 +57,9 @@ def test_the_error_names_the_cause(rows, settings, message):
 
 def prepared(rows):
     space = Space.parse(rows.shape[1])
-    return continuous_rows(rows, np.ones(len(rows)), space, np.random.default_rng(0))
+    rows, weights = distinct_rows(rows, np.ones(len(rows)), space)
+    kinds, sources, rng = (None,) * space.dim, tuple(range(space.dim)), np.random.default_rng(0)
+    return continuous_rows(rows, weights, space, kinds, sources, rng)[0], weights
 
 
 def test_repeats_become_weights():

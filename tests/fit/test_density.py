@@ -105,7 +105,7 @@ def test_columns_are_matched_by_name(modes):
     with pytest.raises(leapfit.InputError, match="has 2 columns"):
         model.log_pdf(np.zeros((4, 3)))
     with pytest.raises(leapfit.InputError, match="length, row 1"):
-        model.log_pdf([[0, 0], [0, np.nan]])
+        model.grad_log_pdf([[0, 0], [0, np.nan]])
 
 
 @pytest.mark.parametrize(
@@ -133,13 +133,14 @@ def test_a_chain_with_repeats_is_not_learned_by_heart(capsys):
     assert "held-out log-likelihood" in capsys.readouterr().err
 
 
-def test_a_discrete_column_is_named_and_its_values_keep_their_probabilities():
+@pytest.mark.filterwarnings("error")
+def test_the_values_of_a_discrete_column_keep_their_probabilities():
     counts = np.random.default_rng(0).binomial(3, 0.4, 1000)
-    with pytest.warns(leapfit.LeapfitWarning, match="children takes only 4 values"):
-        model = leapfit.fit(pd.Series(counts, name="children"), seed=0, progress=False)
-    rounded = model.sample(20_000, seed=0).round()
-    shares = [(rounded == value).mean() for value in range(4)]
-    np.testing.assert_allclose(shares, np.bincount(counts) / 1000, atol=0.04)
+    model = leapfit.fit(pd.Series(counts, name="children"), seed=0, progress=False)
+    draws = model.sample(20_000, seed=0)
+    shares = [(draws == value).mean() for value in range(4)]
+    np.testing.assert_allclose(shares, np.bincount(counts) / 1000, atol=0.02)
+    np.testing.assert_allclose(np.exp(model.log_pdf(range(4))), shares, atol=0.01)
 
 
 def test_a_short_wide_table_is_fitted_by_the_base_alone():
@@ -186,7 +187,8 @@ def test_the_correction_finds_the_edges_that_the_base_misses(shell):
 
 
 def without_networks(model):
-    return replace(model, energy=replace(model.energy, tilt=None, log_normaliser=np.zeros(())))
+    bare = replace(model.energy.continuous, tilt=None, log_normaliser=np.zeros(()))
+    return replace(model, energy=replace(model.energy, continuous=bare))
 
 
 @pytest.mark.parametrize("objective", ["nce", "kernel-finite"])

@@ -134,6 +134,9 @@ def fit(
     periodic: o.Periodic = None,
     objective: Annotated[str, option("What trains the energy. Default: bce.", "NAME")] = "bce",
     effort: Annotated[float, option("More buys a closer fit with time. Default: 1.", "X")] = 1.0,
+    drop_missing: Annotated[
+        bool, option("Leave out rows that have an empty cell.", None, "--drop-missing")
+    ] = False,
     sheet: o.Sheet = None,
     decimal: o.Decimal = None,
     header: o.Header = None,
@@ -147,7 +150,10 @@ def fit(
     from .tables.read import Choice
 
     choice = Choice(table, columns, weights, sheet, decimal, header)
-    settings = {"objective": objective, "effort": effort, "seed": seed, "progress": not quiet}
+    settings = {
+        "objective": objective, "effort": effort, "drop_missing": drop_missing, "seed": seed,
+        "progress": not quiet,
+    }  # fmt: skip
     densities.fit(choice, bounds or [], periodic or [], settings, output, force, json)
 
 
@@ -156,10 +162,11 @@ def score(
     model: o.Model,
     table: o.Table,
     output: o.TableOutput = None,
-    columns: Annotated[
-        str | None, option("The columns, in the model's order. Default: by name.", "A,B,...")
-    ] = None,
+    columns: o.ModelColumns = None,
     weights: Annotated[str | None, option("The column that weighs the mean.", "NAME")] = None,
+    tail: Annotated[
+        bool, option("Add the chance of a row as unusual.", None, "--tail-probability")
+    ] = False,
     sheet: o.Sheet = None,
     decimal: o.Decimal = None,
     header: o.Header = None,
@@ -171,7 +178,31 @@ def score(
     from .tables.read import Choice
 
     choice = Choice(table, columns, weights, sheet, decimal, header)
-    densities.score(model, choice, output, force, json)
+    densities.score(model, choice, tail, output, force, json)
+
+
+@app.command()
+def impute(
+    model: o.Model,
+    table: o.Table,
+    output: o.TableOutput = None,
+    columns: o.ModelColumns = None,
+    random: Annotated[
+        bool, option("Draw each value. Default: its median.", None, "--random")
+    ] = False,
+    sheet: o.Sheet = None,
+    decimal: o.Decimal = None,
+    header: o.Header = None,
+    seed: o.Seed = None,
+    force: o.Force = False,
+    json: o.Json = False,
+) -> None:
+    """Fill in a table's empty cells, each from the rest of its row."""
+    from . import densities
+    from .tables.read import Choice
+
+    choice = Choice(table, columns, None, sheet, decimal, header)
+    densities.impute(model, choice, {"random": random, "seed": seed}, output, force, json)
 
 
 @app.command()
@@ -180,6 +211,11 @@ def draw(
     n: Annotated[
         int, typer.Option("-n", "--count", help="The number of rows.", metavar="N", min=0)
     ] = 1000,
+    given: Annotated[
+        list[str] | None,
+        option("Draw the other columns, given this. May be repeated.", "NAME=VALUE"),
+    ] = None,
+    columns: o.Columns = None,
     output: o.TableOutput = None,
     seed: o.Seed = None,
     force: o.Force = False,
@@ -188,4 +224,4 @@ def draw(
     """Draw new rows from a density."""
     from . import densities
 
-    densities.draw(model, n, seed, output, force, json)
+    densities.draw(model, n, given or [], columns, seed, output, force, json)

@@ -13,12 +13,13 @@ import pandas as pd
 from ..core.errors import InputError
 from ..core.space import Space
 from ..results.exports.tables import SUFFIXES
+from ..results.exports.variables import claim
 from ..results.result import Result
 from ..run.load import load
 from .console import print_json, say
 from .files import check_output, deliver
-from .reading import find, listed, parse_bounds, reading
-from .tables.read import Choice, read_table
+from .reading import find, listed, parse_bounds, reading, split_list
+from .tables.read import Choice, Table, read_table
 
 if TYPE_CHECKING:
     from ..density.density import Density
@@ -34,7 +35,7 @@ def fit(
     json: bool,
 ) -> None:
     check_output(output, force, [choice.path])
-    table = read_table(choice)
+    table = read_table(choice, gaps=settings["drop_missing"])
     names, ends = table.names, parse_bounds(bounds, table.names)
     stated = {
         i: table.ranges[n] for i, n in enumerate(names) if n in table.ranges and i not in ends
@@ -50,42 +51,127 @@ def fit(
     if settings["progress"]:
         weighed = f", weighed by {choice.weights}" if choice.weights else ""
         say(f"read {len(table.rows):,} rows of {listed(names)}{weighed}")
+    if table.texts:
+        say(f"taking {listed(table.texts)} as categories")
+    if holed := np.isnan(table.rows).any(1).sum():
+        say(f"leaving out {holed:,} of {len(table.rows):,} rows, which have an empty cell")
     from ..density.fit import fit  # loads JAX, so mistakes in the table are told first
 
-    rows = pd.DataFrame(table.rows, columns=names) if table.is_named else table.rows
+    rows = table.frame() if table.is_named else table.frame().to_numpy()
     density = fit(rows, pairs, wraps, table.weights, **settings)
     density.save(output)
-    show_density(density, json, rows=len(table.rows), output=str(output))
+    show_density(density, json, rows=len(table.rows) - holed, output=str(output))
     if not json:
         say(f"wrote {output}")
 
 
-def score(model: Path, choice: Choice, output: Path | None, force: bool, json: bool) -> None:
+def score(
+    model: Path, choice: Choice, tail: bool, output: Path | None, force: bool, json: bool
+) -> None:
     check_output(output, force, [model, choice.path], SUFFIXES)
     density = _load_density(model)
-    table = read_table(choice, density.names if density._match_names else None)
+    table, rows = _read_for(density, choice)
+    chances = {"tail_probability": density.tail_probability(rows)} if tail else {}
+    values = density.log_pdf(rows)
+    weights = np.ones(len(values)) if table.weights is None else table.weights
+    mean = np.average(values[weights > 0], weights=weights[weights > 0])
+    scores = {"log_pdf": values} | chances
+    taken = set(scores)
+    labels = {claim(name, taken): cells for name, cells in table.file if not isinstance(cells, int)}
+    deliver(pd.DataFrame(labels | scores), output, json, mean_log_pdf=mean)
+    if not json:
+        say(f"the mean log_pdf of {len(values):,} rows is {mean:.4f}")
+    if holed := np.isnan(table.rows).any(1).sum():
+        say(f"{holed:,} rows have empty cells, and are scored on their other cells")
+    if outside := np.isinf(values).sum():
+        say(f"warning: {outside:,} rows are outside the model's bounds.")
+
+
+def impute(
+    model: Path,
+    choice: Choice,
+    settings: dict[str, Any],
+    output: Path | None,
+    force: bool,
+    json: bool,
+) -> None:
+    check_output(output, force, [model, choice.path], SUFFIXES)
+    density = _load_density(model)
+    table, rows = _read_for(density, choice)
+    with reading(choice.path):
+        filled = _with_integers(density.impute(rows, **settings))
+    taken: set[str] = set()
+    columns = {
+        claim(name, taken): filled.iloc[:, cells] if isinstance(cells, int) else cells
+        for name, cells in table.file
+    }
+    deliver(pd.DataFrame(columns), output, json, filled=(count := np.isnan(table.rows).sum()))
+    if not json:
+        say(f"filled in {count:,} cells")
+
+
+def draw(
+    model: Path,
+    n: int,
+    given: Sequence[str],
+    columns: str | None,
+    seed: int | None,
+    output: Path | None,
+    force: bool,
+    json: bool,
+) -> None:
+    check_output(output, force, [model], SUFFIXES)
+    density = _load_density(model)
+    names, condition = density.names, _parse_condition(given, density)
+    chosen = [names[find(name, names, "column")] for name in split_list(columns or "")]
+    if columns is not None and (not chosen or len(set(chosen)) < len(chosen)):
+        raise InputError(f"--columns is {columns!r}. Name at least one column, and each only once.")
+    for name in (name for name in chosen if name in condition):
+        raise InputError(f"--given fixes {name}, so it is not drawn. Leave it out of --columns.")
+    density = density.conditional(condition)
+    for name in (name for name in chosen if name not in density.names):
+        raise InputError(f"{name} says the same as a given column. Leave it out of --columns.")
+    draws = pd.DataFrame(density.sample(n, seed), columns=density.names)
+    deliver(_with_integers(draws[chosen] if chosen else draws), output, json)
+
+
+def _read_for(density: Density, choice: Choice) -> tuple[Table, pd.DataFrame]:
+    """Also the model's columns of it, under the model's names."""
+    wanted = density.names if density._match_names else None
+    texts = [i for i, name in enumerate(density.names) if name in density.categories]
+    table = read_table(choice, wanted, gaps=True, model_texts=texts)
     if len(table.names) != len(density.names):
         raise InputError(
             f"The model has {len(density.names)} columns ({listed(density.names)}), and "
             f"{choice.path} gives {len(table.names)} ({listed(table.names)}). Choose them, in the "
             "model's order, with --columns."
         )
-    values = density.log_pdf(table.rows)
-    weights = np.ones(len(values)) if table.weights is None else table.weights
-    mean = np.average(values[weights > 0], weights=weights[weights > 0])
-    deliver(pd.DataFrame({"log_pdf": values}), output, json, mean_log_pdf=mean)
-    if not json:
-        say(f"the mean log_pdf of {len(values):,} rows is {mean:.4f}")
-    if outside := np.isinf(values).sum():
-        say(f"warning: {outside:,} rows are outside the model's bounds.")
+    return table, table.frame().set_axis(density.names, axis=1)
 
 
-def draw(
-    model: Path, n: int, seed: int | None, output: Path | None, force: bool, json: bool
-) -> None:
-    check_output(output, force, [model], SUFFIXES)
-    density = _load_density(model)
-    deliver(pd.DataFrame(density.sample(n, seed), columns=density.names), output, json)
+def _parse_condition(entries: Sequence[str], density: Density) -> dict[str, float | str]:
+    condition: dict[str, float | str] = {}
+    for entry in entries:
+        # A name or a text may hold the sign too, so take the longest name that fits.
+        fitting = [name for name in density.names if entry.startswith(f"{name}=")]
+        typed = max(fitting, key=len, default=entry.rpartition("=")[0])
+        if not typed:
+            raise InputError(f"--given {entry} is not NAME=VALUE. Write, say, shift=1.5.")
+        name, text = density.names[find(typed, density.names, "column")], entry[len(typed) + 1 :]
+        if name in condition:
+            raise InputError(f"--given names {name} twice. Give it one value.")
+        try:
+            condition[name] = text if name in density.categories else float(text)
+        except ValueError:
+            raise InputError(f"--given {entry} has no number. Write, say, {name}=1.5.") from None
+    return condition
+
+
+def _with_integers(table: pd.DataFrame) -> pd.DataFrame:
+    """So that a whole number is written as 3, and not as 3.0."""
+    numbers = table.select_dtypes(float)
+    is_whole = ((numbers % 1 == 0) & (numbers.abs() < 1e15)).all() & (len(table) > 0)
+    return table.astype(dict.fromkeys(numbers.columns[is_whole], np.int64))
 
 
 def show_density(density: Density, json: bool, **facts: Any) -> None:

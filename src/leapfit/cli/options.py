@@ -31,6 +31,9 @@ Periodic = Annotated[
 ]
 
 Columns = Annotated[str | None, option("The columns to use. Default: all.", "A,B,...")]
+ModelColumns = Annotated[
+    str | None, option("The columns, in the model's order. Default: by name.", "A,B,...")
+]
 Weights = Annotated[str | None, option("The column of weights.", "NAME")]
 Sheet = Annotated[str | None, option("The sheet, if a workbook has several tables.", "NAME")]
 Decimal = Annotated[str | None, option("The decimal mark, if the table leaves it open.", "[.|,]")]

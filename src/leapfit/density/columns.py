@@ -6,19 +6,24 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, ndtri
+from scipy.stats import rankdata
 
 from ..core.errors import InputError, LeapfitWarning
 from ..core.space import Space
+from .energies.discrete import Kind, Levels
+from .kinds import FEW_VALUES, has_ties
 
 FEWEST_ROWS = 20
-FEW_VALUES = 20
-_LOOKED_AT = 100_000
+_SWEEPS = 12
 
 
-def continuous_rows(
-    rows: np.ndarray, weights: np.ndarray, space: Space, rng: np.random.Generator
+def distinct_rows(
+    rows: np.ndarray, weights: np.ndarray, space: Space
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows that a density can describe: repeats merged into weights, and ties spread out."""
+    """The rows that count, with repeats merged into weights."""
+    if not weights.any():
+        raise InputError("No row with any weight is complete. Leave out the emptiest columns.")
     if not weights.all():
         rows, weights = rows[weights > 0], weights[weights > 0]
     _check_size(weights)
@@ -29,21 +34,74 @@ def continuous_rows(
     if len(firsts) < len(rows) and not all(_is_coarse(column[firsts]) for column in rows.T):
         rows, weights = rows[firsts], np.bincount(labels, weights)
         _check_size(weights)
-    _check_rank(rows[:: max(1, len(rows) // max(3 * space.dim, 10**6 // space.dim))], space)
-    tied = [i for i in range(space.dim) if _has_ties(rows[:, i])]
-    if tied:
-        rows = rows.copy()
-        notes = [_spread_ties(rows[:, i], weights, space, i, rng) for i in tied]
-        if any(notes):
-            warnings.warn(
-                f"Discrete values have no density: {'; '.join(filter(None, notes))}. Each was "
-                "spread evenly over the gap to its nearest neighbour, so log_pdf there depends on "
-                "that gap, and draws fall between the values. Round the draws, or leave such "
-                "columns out, or fit each of their values apart.",
-                LeapfitWarning,
-                stacklevel=3,
-            )
     return rows, weights
+
+
+def continuous_rows(
+    rows: np.ndarray,
+    weights: np.ndarray,
+    space: Space,
+    kinds: tuple[Kind, ...],
+    sources: tuple[int, ...],
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, Space]:
+    """Rows that a density can describe, with a column for each source and no ties; their space."""
+    firsts = np.unique(sources, return_index=True)[1].tolist()
+    kinds = tuple(kinds[i] for i in firsts)
+    is_levelled = np.array([isinstance(kind, Levels) for kind in kinds])
+    space = Space(
+        np.where(is_levelled, -np.inf, space.low[firsts]),
+        np.where(is_levelled, np.inf, space.high[firsts]),
+        space.periodic[firsts],
+        tuple(space.names[i] for i in firsts),
+    )
+    rows = rows if len(firsts) == len(sources) else rows[:, firsts]
+    stride = max(1, len(rows) // max(3 * space.dim, 10**6 // space.dim))
+    _check_rank(rows[::stride], space)
+    tied = [i for i in range(space.dim) if is_levelled[i] or has_ties(rows[:, i])]
+    rows, notes, cells = rows.copy() if tied else rows, [], {}
+    for i in tied:
+        if isinstance(kind := kinds[i], Levels):
+            order = np.argsort(kind.values)
+            levels = order[np.searchsorted(kind.values[order], rows[:, i])]
+            rows[:, i] = kind.spread(levels, rng.random(len(rows)), 0, 1)[0]
+            cells[i] = ndtri(kind.edges[[levels, levels + 1]])
+        elif (note := _spread_ties(rows[:, i], weights, space, i, rng)) and kind is None:
+            notes.append(note)
+    if cells:
+        _settle(rows, weights, cells, rng)
+    if notes:
+        warnings.warn(
+            f"Tied values have no density: {'; '.join(notes)}. Each was spread evenly over the gap "
+            "to its nearest neighbour, so log_pdf there depends on that gap, and draws fall "
+            "between the values. Round the draws, give the column in whole units, or fit those "
+            "rows apart.",
+            LeapfitWarning,
+            stacklevel=3,
+        )
+    return rows, space
+
+
+def _settle(
+    rows: np.ndarray, weights: np.ndarray, cells: dict[int, np.ndarray], rng: np.random.Generator
+) -> None:
+    """Move each point within its cell, in place, to where the row's other columns expect it.
+
+    Points spread at random would blur the ties between columns, which a smooth model then weakens.
+    This is stochastic EM for a Gaussian copula, whose fixed point has the polychoric correlations.
+    """
+    scores = ndtri(rankdata(rows, axis=0) / (len(rows) + 1))
+    scores[:, list(cells)], shares = rows[:, list(cells)], weights / weights.sum()
+    ridge = len(scores.T) * (shares @ shares)  # as many imagined rows as there are columns
+    for _ in range(_SWEEPS):
+        precision = np.linalg.inv((scores.T * shares) @ scores + ridge * np.eye(len(scores.T)))
+        for i, ends in cells.items():
+            mean, scale = (
+                scores[:, i] - scores @ precision[i] / precision[i, i],
+                precision[i, i] ** -0.5,
+            )
+            drawn = mean + scale * ndtri(rng.uniform(*ndtr((ends - mean) / scale)))
+            rows[:, i] = scores[:, i] = np.clip(drawn, *ends.clip(-8, 8))
 
 
 def _check_size(weights: np.ndarray) -> None:
@@ -81,12 +139,6 @@ def _is_coarse(column: np.ndarray) -> bool:
     values = np.unique(column)
     gaps = np.diff(values)
     return len(values) <= max(FEW_VALUES, len(column) / 2) or np.median(gaps) < 2.5 * gaps.min()
-
-
-def _has_ties(column: np.ndarray) -> bool:
-    """Enough of them to matter: single precision alone gives a few."""
-    part = column[:: 1 + len(column) // _LOOKED_AT]
-    return len(np.unique(part)) < 0.98 * len(part)
 
 
 def _spread_ties(

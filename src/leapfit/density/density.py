@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from ..core.errors import InputError
 from ..core.space import Space
 from ..plots.summary import Digest, describe, format_rows
+from . import derived, missing
 from . import model_file as _model_file
 from .energies.batched import Batched
+from .energies.discrete import Levels, TableEnergy
 from .energies.fitted import FittedEnergy
-from .table import read_points, read_weights
+from .energies.mixture import Mixture
+from .split import nearest_mixture
+from .table import Categories, find_columns, read_points, read_weights, refuse
+from .tails import tail_probabilities
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SUMMARY_DRAWS, _PICTURE_DRAWS = 10_000, 20_000
+Seed = int | np.random.Generator | None
+_SUMMARY_DRAWS, _PICTURE_DRAWS, _FILLINGS = 10_000, 20_000, 32
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,42 +37,138 @@ class Density:
     """A normalised density, in the units of the rows that it was fitted to.
 
     Attributes:
-        energy: minus `log_pdf` at one point, as a JAX function.
+        energy: minus `log_pdf` at one point, in JAX. A text is its index in `categories`.
         names: the columns, in the order that arrays use.
         normaliser_error: the standard error of `log_pdf` that comes from its normaliser.
         gain: what the objective added to the base, in nats for each held-out row.
         history: for each network, arrays of "step", "loss" and held-out log-likelihood, "score".
+        categories: for each column of text, its texts.
     """
 
-    energy: FittedEnergy
+    energy: TableEnergy
     names: tuple[str, ...]
     normaliser_error: float
     gain: float
     history: dict[str, dict[str, np.ndarray]]
     _match_names: bool
+    categories: dict[str, tuple[str, ...]]
+    _size: float  # of the table behind it
+    _calibration: np.ndarray | None = None
 
     def log_pdf(self, rows: Any) -> Any:
         """The log-density of each row, or a float for one point; `-inf` outside the bounds.
 
         A DataFrame is matched by column name, if the model was fitted to one. For a model of one
-        column, a vector is so many rows.
+        column, a vector is so many rows. Cells that are NaN or empty are integrated out.
         """
-        points, single = read_points(rows, self.names, self._match_names)
-        values = -self._batched.values(points)
+        points, single = self._read(rows)
+        values = self._scores(points)
+        if np.isnan(points).any():
+            for i, found in missing.completions(self.energy, self._mixture, points):
+                values[i] = found.log_pdf
         return float(values[0]) if single else values
 
     def grad_log_pdf(self, rows: Any) -> np.ndarray:
         """The gradient of `log_pdf`, with columns in the order of `names`; 0 outside the bounds."""
-        points, single = read_points(rows, self.names, self._match_names)
-        inside = self.energy.coordinates.contains(points)[:, None]
+        (points, single), space = self._read(rows), self._space
+        refuse(np.isnan(points), points, self.names, "Drop such rows, or fill them in with impute.")
+        inside = space.contains(space.wrap(points))[:, None]
         gradients = np.where(inside, -self._batched.gradients(points), 0)
         return gradients[0] if single else gradients
 
-    def sample(self, n: int, seed: int | np.random.Generator | None = None) -> np.ndarray:
-        """`n` independent, exact draws, of shape `(n, len(names))`."""
+    def tail_probability(self, rows: Any) -> Any:
+        """The chance that a fresh, ordinary row has a lower density than each of these.
+
+        It is calibrated on rows that were held out from the fit. For a row with empty cells it is
+        the mean over ways to fill them.
+        """
+        if (curve := self._calibration) is None:
+            raise InputError(
+                "This density holds no scores of held-out rows: it is a marginal, a conditional, "
+                "or from an older file. Fit the rows and columns that you need with leapfit.fit."
+            )
+        points, single = self._read(rows)
+        chances = tail_probabilities(curve, self._scores(points))
+        if np.isnan(points).any():
+            for i, found in missing.completions(self.energy, self._mixture, points):
+                if found.log_pdf > -np.inf:
+                    rng = np.random.default_rng(0)
+                    filled = missing.drawn(self.energy, points[i], found, _FILLINGS, rng)
+                    chances[i] = tail_probabilities(curve, self._scores(filled)).mean()
+        return float(chances[0]) if single else chances
+
+    def sample(self, n: int, seed: Seed = None) -> Any:
+        """`n` independent draws, of shape `(n, len(names))`; a DataFrame if any column is text."""
         if not hasattr(n, "__index__") or n < 0:
             raise InputError(f"n is {n!r}. Give a whole number of draws.")
-        return self.energy.draw(np.random.default_rng(seed), operator.index(n))
+        draws = self._draw(operator.index(n), seed)
+        return self._frame(draws) if self.categories else draws
+
+    def impute(self, rows: Any, *, random: bool = False, seed: Seed = None) -> Any:
+        """A copy of the rows, with each empty cell filled in from the row's other cells.
+
+        A cell gets its median, or the likeliest text. With `random` it gets a draw, so that the
+        filled table keeps its spread. A DataFrame keeps its index and its other columns.
+        """
+        (points, single), space = self._read(rows), self._space
+        rng, gaps = np.random.default_rng(seed) if random else None, np.isnan(points)
+        wrapped, filled = space.wrap(points), points.copy()
+        outside = ((wrapped < space.low) | (wrapped > space.high) | np.isinf(points)) & gaps.any(1)[
+            :, None
+        ]
+        refuse(outside, points, self.names, "That is outside its bounds. Mend it, or empty it too.")
+        for i, found in missing.completions(self.energy, self._mixture, points, rng):
+            if rng is None:
+                filled[i] = missing.guessed(self.energy, points[i], found, self._texts)
+            else:
+                filled[i] = missing.drawn(self.energy, points[i], found, 1, rng)[0]
+        if not (isinstance(rows, pd.DataFrame) or self.categories):
+            return filled.reshape(np.shape(rows)) if np.size(rows) == filled.size else filled[0]
+        if isinstance(rows, pd.DataFrame):
+            table = rows.copy()
+        else:
+            cells = [rows[name] for name in self.names] if hasattr(rows, "keys") else rows
+            table = pd.DataFrame(
+                np.array(cells, dtype=object).reshape(points.shape), columns=self.names
+            )
+        heads, new = list(map(str, table.columns)), self._frame(np.nan_to_num(filled))
+        for i in np.flatnonzero(gaps.any(0)).tolist():
+            place = heads.index(self.names[i]) if self._match_names else i
+            cells = np.where(gaps[:, i], new.iloc[:, i], table.iloc[:, place].to_numpy(object))
+            table.isetitem(place, pd.Series(cells, table.index).infer_objects())
+        return table.iloc[0] if single else table.infer_objects()
+
+    def marginal(
+        self, names: Sequence[str | int], *, seed: Seed = 0, progress: bool = True
+    ) -> Density:
+        """The density of these columns, in this order. Most are fitted to this one's draws."""
+        columns = find_columns(names, self.names)
+        if not columns:
+            raise InputError("names is empty, so no column is left. List those to keep.")
+        if {self.energy.sources[i] for i in columns} == set(self.energy.sources):
+            return self._over(columns, self.energy.continuous, self.normaliser_error)
+        rng = np.random.default_rng(seed)
+        return self._over(columns, *derived.marginal(self.energy, columns, rng, progress))
+
+    def conditional(self, given: Mapping[Any, Any], *, seed: Seed = 0) -> Density:
+        """The density of the other columns, given a value for each of some, by name or index."""
+        if not hasattr(given, "items"):
+            raise InputError(
+                f"given is {given!r}. Give a dict, such as {{{self.names[0]!r}: 1.5}}."
+            )
+        given = dict(given.items())
+        fixed = dict(zip(find_columns(list(given), self.names), given.values(), strict=True))
+        row, sources = self._condition(fixed), self.energy.sources
+        columns = [
+            i for i, source in enumerate(sources) if source not in {sources[j] for j in fixed}
+        ]
+        if not columns:
+            raise InputError("The condition fixes every column, so none is left. Use log_pdf.")
+        if not fixed:
+            return self
+        rng = np.random.default_rng(seed)
+        found = derived.conditional(self.energy, self._mixture, row, self._size, rng)
+        return self._over(columns, *found)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a safetensors file, which `leapfit.load` reads."""
@@ -83,10 +186,11 @@ class Density:
 
         table = None
         if rows is not None:
-            points = read_points(rows, self.names, self._match_names)[0]
-            table = points, read_weights(weights, len(points))
-        draws = self.sample(_PICTURE_DRAWS, seed=0)
-        return canvas.draw(density.corner, space_of(self), draws, table, names)
+            points = self._read(rows)[0]
+            is_complete = ~np.isnan(points).any(1)
+            table = points[is_complete], read_weights(weights, len(points))[is_complete]
+        draws = self._draw(_PICTURE_DRAWS, 0)
+        return canvas.draw(density.corner, self._space, draws, table, names)
 
     def plot_training(self) -> Figure:
         """The training loss and the held-out log-likelihood of each network."""
@@ -97,9 +201,70 @@ class Density:
     def _repr_html_(self) -> str:
         return digest(self).html()
 
+    def _read(self, rows: Any) -> tuple[np.ndarray, bool]:
+        return read_points(rows, self.names, self._match_names, self._texts)
+
+    def _scores(self, points: np.ndarray) -> np.ndarray:
+        return self.energy.log_pdf(points, lambda rows: -self._continuous.values(rows))
+
+    def _draw(self, count: int, seed: Seed) -> np.ndarray:
+        return self.energy.rows(self.energy.continuous.draw(np.random.default_rng(seed), count))
+
+    def _frame(self, values: np.ndarray) -> pd.DataFrame:
+        table = pd.DataFrame(values, columns=self.names)
+        for name, texts in self.categories.items():
+            table[name] = np.array(texts, dtype=object)[table[name].to_numpy(int)]
+        return table
+
+    def _condition(self, fixed: dict[int, Any]) -> np.ndarray:
+        """A row with these values, and NaN for the others."""
+        cells, space = np.full(len(self.names), np.nan, dtype=object), self._space
+        for i, value in fixed.items():
+            cells[i] = value
+        row = space.wrap(read_points(cells[None], self.names, False, self._texts)[0][0])
+        for i, value in fixed.items():
+            kind, said = self.energy.kinds[i], f"The condition {self.names[i]} = {value!r}"
+            if not np.isfinite(row[i]):
+                raise InputError(f"{said} is empty or infinite. Give a value, or leave it out.")
+            if not space.low[i] <= row[i] <= space.high[i]:
+                raise InputError(
+                    f"{said} is outside its bounds, ({space.low[i]:g}, {space.high[i]:g}). "
+                    "Give a value within them."
+                )
+            if isinstance(kind, Levels) and not np.isclose(row[i], kind.values, 1e-6, 0).any():
+                known = self._texts.get(i) or [f"{x:g}" for x in np.sort(kind.values)]
+                raise InputError(
+                    f"{said} is in none of the fitted rows. Choose from: {', '.join(known[:30])}."
+                )
+        return row
+
+    def _over(self, columns: list[int], continuous: FittedEnergy, error: float) -> Density:
+        names = tuple(self.names[i] for i in columns)
+        return replace(
+            self, energy=self.energy.over(columns, continuous), names=names, normaliser_error=error,
+            categories={name: texts for name, texts in self.categories.items() if name in names},
+            gain=0.0, history={}, _calibration=None,
+        )  # fmt: skip
+
+    @cached_property
+    def _texts(self) -> Categories:
+        return {self.names.index(name): texts for name, texts in self.categories.items()}
+
+    @cached_property
+    def _space(self) -> Space:
+        return self.energy.space(self.names)
+
+    @cached_property
+    def _mixture(self) -> Mixture:
+        return nearest_mixture(self.energy.continuous)
+
     @cached_property
     def _batched(self) -> Batched:
         return Batched(self.energy)
+
+    @cached_property
+    def _continuous(self) -> Batched:
+        return Batched(self.energy.continuous)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -110,21 +275,21 @@ class Density:
 
 
 def digest(density: Density) -> Digest:
-    columns = statistics(density)
+    draws = density._draw(_SUMMARY_DRAWS, 0)
+    columns = describe(density._space, draws)
+    rows = [row for row in format_rows(density.names, columns) if row[0] not in density.categories]
+    notes = []
+    for i, texts in density._texts.items():
+        shares = pd.Series(draws[:, i].astype(int)).value_counts(normalize=True)
+        parts = [f"{texts[code]} {share:.0%}" for code, share in shares.head(10).items()]
+        notes.append(f"{density.names[i]}: {', '.join(parts + ['...'] * (len(texts) > 10))}")
     headline = f"A density. The normaliser's standard error is {density.normaliser_error:.1g}."
-    note = f"The table is from {_SUMMARY_DRAWS:,} draws."
-    return Digest(headline, (), list(columns), format_rows(density.names, columns), [note])
+    notes.append(f"The table is from {_SUMMARY_DRAWS:,} draws.")
+    return Digest(headline, (), list(columns), rows, notes)
 
 
 def statistics(density: Density) -> dict[str, np.ndarray]:
-    return describe(space_of(density), density.sample(_SUMMARY_DRAWS, seed=0))
-
-
-def space_of(density: Density) -> Space:
-    """The bounds and periods, in the user's order."""
-    coordinates = density.energy.coordinates
-    low, high, angles = coordinates.low.copy(), coordinates.high.copy(), len(coordinates.seams)
-    low[:angles] = coordinates.seams
-    high[:angles] = coordinates.seams + 2 * np.pi * coordinates.unit[:angles]
-    back = np.argsort(coordinates.order)
-    return Space(low[back], high[back], back < angles, density.names)
+    """NaN for a column of text."""
+    columns = describe(density._space, density._draw(_SUMMARY_DRAWS, 0))
+    is_text = [name in density.categories for name in density.names]
+    return {heading: np.where(is_text, np.nan, values) for heading, values in columns.items()}

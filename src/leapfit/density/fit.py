@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,15 @@ import numpy as np
 from ..bijections import Bijection
 from ..core.errors import InputError
 from ..core.space import Space
-from .columns import continuous_rows
+from .columns import continuous_rows, distinct_rows
 from .density import Density
-from .progress import FitProgress
-from .table import check_bounds, read_rows, read_weights
-from .training.base import fit_base
-from .training.coordinates import choose_coordinates, mapped
-from .training.normaliser import normalised
+from .energies.discrete import TableEnergy
+from .kinds import find_kinds, quadrature
+from .table import check_bounds, complete_rows, read_table, read_weights
+from .tails import calibration
 from .training.sample import Sample, assign_folds
-from .training.tilt import check_objective, fit_tilt
+from .training.stages import fit_continuous
+from .training.tilt import check_objective
 
 MOST_EFFORT = 100
 
@@ -35,11 +36,12 @@ def fit(
     *,
     bijection: Bijection | None = None,
     effort: float = 1.0,
+    drop_missing: bool = False,
 ) -> Density:
     """Fit a normalised density to the rows of a table. Every choice is made on held-out rows.
 
     Args:
-        rows: an array or a DataFrame of numbers. A vector is one column.
+        rows: an array or a DataFrame, of numbers or of text categories. A vector is one column.
         bounds: a `(low, high)` pair for each column, or a dict of them by name. An open end is
             infinite or None.
         periodic: the columns that wrap round, by name or index. Their bounds give one period.
@@ -48,40 +50,33 @@ def fit(
             "sliced-score-matching", "denoising-score-matching", "kernel-lite" or "kernel-finite".
         bijection: the contrasts of BCE, in place of the default. It acts on standardised columns.
         effort: more than 1 buys a closer fit with time, and less than 1 a quicker one.
+        drop_missing: leave out the rows that have an empty cell, in place of refusing them.
     """
-    values, names = read_rows(rows)
+    values, names, categories = read_table(rows)
     space = _space(values.shape[1], bounds, periodic, names)
     check_objective(objective, bijection, bool(space.periodic.any()))
     if not isinstance(effort, numbers.Real) or not 0 < effort <= MOST_EFFORT:
         raise InputError(f"effort is {effort!r}. Give a number above 0, up to {MOST_EFFORT}.")
+    for i in (i for i in categories if np.isfinite([space.low[i], space.high[i]]).any()):
+        raise InputError(f"Column {space.names[i]} is text, so it has no bounds. Leave them out.")
     check_bounds(values, space)
+    weights = read_weights(weights, len(values)) * complete_rows(values, space.names, drop_missing)
+
     rng = np.random.default_rng(seed)
-    values, weights = continuous_rows(values, read_weights(weights, len(values)), space, rng)
-    sample = Sample(values, weights, assign_folds(values, weights, rng))
+    values, weights = distinct_rows(values, weights, space)
+    kinds, sources = find_kinds(values, weights, space, categories)
+    points, inner = continuous_rows(values, weights, space, kinds, sources, rng)
+    # A table that is sorted by a discrete column is no longer so once that has been spread.
+    sample = Sample(points, weights, assign_folds(values, weights, rng))
+    found = fit_continuous(sample, inner, rng, progress, objective, bijection, effort)
 
-    with FitProgress(stages=4, shown=progress) as line:
-        line.stage("Choosing coordinates")
-        coordinates, turn = choose_coordinates(sample, space, rng)
-        held = sample.held_out()
-        line.offset = held.mean(coordinates.forward(held.rows)[1])
-        sample = mapped(sample, coordinates, np.float32)
-        del values
-        line.stage("Fitting the base")
-        base = fit_base(sample, turn, effort, line.watch, rng)
-        line.stage(f"Training by {objective}")
-        _, tilt, gain, runs = fit_tilt(
-            sample, turn, base, objective, bijection, effort, line.watch, rng
-        )
-        line.stage("Normalising")
-        energy, error = normalised(coordinates, turn, base.final, tilt, sample.size, rng)
-        line.stage("Fitted")
-
-    history = {
-        name: run.history | {"score": run.history["score"] + line.offset}
-        for name, run in ({"autoregressive base": base.run} | runs).items()
-        if run is not None
-    }
-    return Density(energy, space.names, error, float(gain), history, names is not None)
+    energy = TableEnergy(found.energy, kinds, sources, *quadrature(kinds, sources, points, weights))
+    curve = calibration(replace(energy, continuous=found.trial), sample._replace(rows=values))
+    texts = {space.names[i]: each for i, each in categories.items()}
+    return Density(
+        energy, space.names, found.normaliser_error, found.gain, found.history, names is not None,
+        texts, sample.size, curve,
+    )  # fmt: skip
 
 
 def _space(dim: int, bounds: Any, periodic: Any, names: tuple[str, ...] | None) -> Space:

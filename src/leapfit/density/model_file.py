@@ -19,7 +19,8 @@ from ..surrogates.kernel.energies import FiniteEnergy, LiteEnergy
 from .energies.autoregressive import Autoregressive, Conditionals
 from .energies.coordinates import Coordinates
 from .energies.correction import Average, Layers, Network, Ramped, Whitened
-from .energies.fitted import FittedEnergy, Floor, Tilt
+from .energies.discrete import Levels, Rounded, TableEnergy
+from .energies.fitted import FittedEnergy, Floor, Section, Tilt
 from .energies.mixture import Blend, Mixture
 
 FORMAT, VERSION = "leapfit-density", 2
@@ -29,7 +30,8 @@ _KINDS = {
     kind.__name__: kind
     for kind in (
         Autoregressive, Average, Blend, Conditionals, Coordinates, FiniteEnergy, FittedEnergy,
-        Floor, Layers, LiteEnergy, Mixture, Network, Ramped, Tilt, Whitened,
+        Floor, Layers, Levels, LiteEnergy, Mixture, Network, Ramped, Rounded, Section, TableEnergy,
+        Tilt, Whitened,
     )
 }  # fmt: skip
 
@@ -69,7 +71,15 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if metadata["sha256"] != _digest(metadata["layout"], arrays):
             raise FileError(damaged)
-        return _decode(json.loads(metadata["layout"]), arrays)
+        contents = _decode(json.loads(metadata["layout"]), arrays)
+        if version == 1:  # every column was continuous
+            energy = contents["energy"]
+            contents |= {
+                "energy": TableEnergy.plain(energy),
+                "categories": {},
+                "_size": energy.size,
+            }
+        return contents
     except FileError:
         raise
     except OSError as error:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..core.errors import InputError
 from ..core.space import Space
@@ -13,8 +15,57 @@ from ..core.space import Space
 MAX_COLUMNS = 1000
 
 
-def read_rows(rows: Any, keep_single: bool = False) -> tuple[np.ndarray, tuple[str, ...] | None]:
-    """A table of finite numbers, and its column names if it has any. A vector is one column."""
+Categories = dict[int, tuple[str, ...]]  # the texts of each column of text; a code is an index
+
+
+def read_rows(rows: Any) -> np.ndarray:
+    """A table of finite numbers, in single precision if it came so. A vector is one column."""
+    table, names = _as_table(rows)
+    values = as_numbers(table, names, keep_single=True)
+    refuse(~np.isfinite(values), values, names, "Drop or fill in such rows.")
+    return values
+
+
+def read_table(rows: Any) -> tuple[np.ndarray, tuple[str, ...] | None, Categories]:
+    """A table to fit, with NaN in empty cells and codes for text; its names, if it has any."""
+    table, names = _as_table(rows)
+    if table.shape[1] > MAX_COLUMNS:
+        raise InputError(
+            f"The table has {table.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Transpose it if its rows are the variables, or reduce it, as by PCA."
+        )
+    categories = {}
+    for i, column in enumerate(() if _is_numeric(table) else _as_array(table).T):
+        if pd.api.types.infer_dtype(cells := column[~pd.isna(column)]) == "string":
+            categories[i] = tuple(sorted(set(map(str, cells)) - {""}))
+    values = as_numbers(table, names, categories)
+    refuse(np.isinf(values), values, names, "Drop or mend such rows.")
+    return values, names, categories
+
+
+def complete_rows(values: np.ndarray, names: Sequence[str], may_drop: bool) -> np.ndarray:
+    """Which rows have no empty cell."""
+    gaps = np.isnan(values)
+    if not may_drop:
+        remedy = "Fill in such rows, or leave them out with drop_missing=True."
+        refuse(gaps, values, names, remedy)
+    if gaps.any(1).all():
+        raise InputError(
+            f"Every row has an empty cell: column {names[gaps.sum(0).argmax()]} has "
+            f"{gaps.sum(0).max():,} in {len(gaps):,} rows. Leave out the emptiest columns."
+        )
+    return ~gaps.any(1)
+
+
+def refuse(
+    faults: np.ndarray, values: np.ndarray, names: Sequence[str] | None, remedy: str
+) -> None:
+    for row, column in _first(faults):
+        value = "nan or empty" if np.isnan(values[row, column]) else values[row, column]
+        raise InputError(f"{_cell(names, row, column)} is {value}. {remedy}")
+
+
+def _as_table(rows: Any) -> tuple[Any, tuple[str, ...] | None]:
     if hasattr(rows, "toarray"):
         raise InputError("rows is a sparse matrix. Make it dense with .toarray().")
     if hasattr(rows, "to_frame") and not hasattr(rows, "columns") and rows.name is not None:
@@ -28,17 +79,7 @@ def read_rows(rows: Any, keep_single: bool = False) -> tuple[np.ndarray, tuple[s
             f"rows has shape {table.shape}. Give a table with one row for each observation; "
             "flatten a chain with reshape(-1, columns)."
         )
-    if table.shape[1] > MAX_COLUMNS and not keep_single:
-        raise InputError(
-            f"The table has {table.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}. "
-            "Transpose it if its rows are the variables, or reduce it, as by PCA."
-        )
-    values = as_numbers(table, names, keep_single)
-    for row, column in _first(~np.isfinite(values)):
-        raise InputError(
-            f"{_cell(names, row, column)} is {values[row, column]}. Drop or fill in such rows."
-        )
-    return values, names
+    return table, names
 
 
 def column_names(rows: Any) -> tuple[str, ...] | None:
@@ -61,25 +102,39 @@ def _as_array(rows: Any) -> np.ndarray:
     return np.array(rows, dtype=object) if table.dtype.kind in "US" else table
 
 
-def as_numbers(table: Any, names: Sequence[str] | None, keep_single: bool = False) -> np.ndarray:
-    """A two-dimensional table as floats: in double precision, unless single is to be kept."""
-    if hasattr(table, "dtypes") and all(getattr(t, "kind", "O") in "biuf" for t in table.dtypes):
+def _is_numeric(table: Any) -> bool:
+    types = table.dtypes if hasattr(table, "dtypes") else [getattr(table, "dtype", None)]
+    return all(getattr(dtype, "kind", "O") in "biuf" for dtype in types)
+
+
+def as_numbers(
+    table: Any,
+    names: Sequence[str] | None,
+    categories: Categories | None = None,
+    keep_single: bool = False,
+) -> np.ndarray:
+    """A two-dimensional table as floats. A text that is not among its categories gets -1."""
+    if hasattr(table, "dtypes") and _is_numeric(table):
         table = table.to_numpy(dtype=float, na_value=np.nan)
-    values = _as_array(table)
-    if values.dtype.kind in "biuf":
-        return (
-            values
-            if keep_single and values.dtype == np.float32
-            else values.astype(float, copy=False)
-        )
-    for column in range(values.shape[1]):
-        for row, cell in enumerate(values[:, column]):
-            if not _is_real(cell):
+    cells, categories = _as_array(table), categories or {}
+    if cells.dtype.kind in "biuf" and not categories:
+        is_kept = keep_single and cells.dtype == np.float32
+        return cells if is_kept else cells.astype(float, copy=False)
+    values = np.full(cells.shape, np.nan)
+    for i, column in enumerate(cells.T):
+        (present,) = np.nonzero(~pd.isna(column))
+        if i in categories:
+            codes = {text: code for code, text in enumerate(categories[i])} | {"": np.nan}
+            values[present, i] = [codes.get(str(cell), -1) for cell in column[present]]
+            continue
+        if pd.api.types.infer_dtype(column[present]) not in ("floating", "boolean"):
+            for row in (row for row in present.tolist() if not _is_real(column[row])):
                 raise InputError(
-                    f"{_cell(names, row, column)} is {cell!r}, which is not a real number. "
-                    "Convert that column to numbers, or leave it out."
+                    f"{_cell(names, row, i)} is {column[row]!r}, which is not a real number. "
+                    "Convert that column to numbers or all of it to text, or leave it out."
                 )
-    return values.astype(float)
+        values[present, i] = column[present]
+    return values
 
 
 def _is_real(cell: Any) -> bool:
@@ -94,7 +149,9 @@ def _is_real(cell: Any) -> bool:
     return True
 
 
-def read_points(rows: Any, names: tuple[str, ...], by_name: bool) -> tuple[np.ndarray, bool]:
+def read_points(
+    rows: Any, names: tuple[str, ...], by_name: bool, categories: Categories
+) -> tuple[np.ndarray, bool]:
     """Points to score, as a table in the model's order, and whether there was just one point."""
     given = column_names(rows)
     if by_name and given is None and hasattr(rows, "keys"):  # one point, as a dict or a Series
@@ -114,10 +171,24 @@ def read_points(rows: Any, names: tuple[str, ...], by_name: bool) -> tuple[np.nd
             f"The points have shape {np.shape(rows)}, but the model has {len(names)} columns. "
             f"Give one point, or a table of shape (n, {len(names)})."
         )
-    values = as_numbers(table, names)
-    for row, column in _first(np.isnan(values)):
-        raise InputError(f"{_cell(names, row, column)} is nan. Drop or fill in such rows.")
-    return values, single
+    return as_numbers(table, names, categories), single
+
+
+def find_columns(asked: Any, names: tuple[str, ...]) -> list[int]:
+    """The places of one or more columns, given by name or by index."""
+    places = []
+    for name in [asked] if isinstance(asked, str | int | np.integer) else asked:
+        if str(name) in names:
+            place = names.index(str(name))
+        elif isinstance(name, int | np.integer) and -len(names) <= name < len(names):
+            place = int(name) % len(names)
+        else:
+            nearest = difflib.get_close_matches(str(name), names, 1, cutoff=0)[0]
+            raise InputError(f"There is no column {name!r}. The nearest name is {nearest!r}.")
+        if place in places:
+            raise InputError(f"The column {names[place]!r} comes twice. Give each once.")
+        places.append(place)
+    return places
 
 
 def _keys(keys: Any, given: tuple[str, ...], names: tuple[str, ...]) -> list[Any]:

@@ -1,15 +1,16 @@
-"""From a file and a choice of columns to rows of finite numbers."""
+"""From a file and a choice of columns to rows of numbers and categories."""
 
 from __future__ import annotations
 
 import contextlib
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ...core.errors import InputError
 from ...core.space import Space
@@ -17,7 +18,7 @@ from ..console import say
 from ..reading import find, folded, listed, reading, split_list
 from .getdist import Chain, Range, chain_beside
 from .layout import Hints
-from .sources import Arrays, Cells, Source
+from .sources import DROPPING, Arrays, Cells, Source
 from .text import split_text
 
 # The columns that samplers add to a chain: leapfit, emcee's users, Cobaya, GetDist and Stan.
@@ -39,29 +40,44 @@ class Choice(NamedTuple):
 
 
 class Table(NamedTuple):
-    rows: np.ndarray
+    rows: np.ndarray  # NaN in an empty cell, and 0 for a text
     names: list[str]
     is_named: bool  # and not x0, x1, ... from the first column on
     weights: np.ndarray | None
     places: np.ndarray
     unit: str
     ranges: dict[str, Range]
+    texts: dict[str, np.ndarray]  # the cells of those columns that are categories
+    file: list[tuple[str, np.ndarray | int]]  # each column's cells, or its place among `names`
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(dict(zip(self.names, self.rows.T, strict=True)) | self.texts)
 
     def check_within(self, space: Space) -> None:
         outside = (self.rows < space.low) | (self.rows > space.high)
-        self.refuse(outside, "outside its bounds. Widen them, or drop or wrap such rows")
+        self.refuse(outside, "outside its bounds. Widen them, or drop or wrap such rows.")
 
     def refuse(self, faults: np.ndarray, why: str) -> None:
         if faults.any():
             row, column = divmod(int(faults.argmax()), faults.shape[1])
             raise InputError(
                 f"In {self.unit} {self.places[row]}, column {self.names[column]} is "
-                f"{self.rows[row, column]}, {why}."
+                f"{self.rows[row, column]}, {why}"
             )
 
 
-def read_table(choice: Choice, wanted: Sequence[str] | None = None) -> Table:
-    """Without a choice of columns, those of a model are `wanted`, or else all."""
+def read_table(
+    choice: Choice,
+    wanted: Sequence[str] | None = None,
+    *,
+    gaps: bool = False,
+    model_texts: Collection[int] | None = None,
+) -> Table:
+    """Without a choice of columns, those of a model are `wanted`, or else all.
+
+    With `gaps`, cells may be empty. A table for a model has text in the places `model_texts`, and
+    its other columns are kept too.
+    """
     if choice.decimal not in (None, ".", ","):
         raise InputError(f"--decimal is {choice.decimal!r}. Give a point or a comma.")
     with reading(choice.path), _opened(choice, wanted or ()) as (source, chain):
@@ -77,7 +93,7 @@ def read_table(choice: Choice, wanted: Sequence[str] | None = None) -> Table:
             weights = weights or [0]
             say(f"taking a GetDist chain's sampled parameters, weighed by {names[weights[0]]}")
         else:
-            columns = _all_columns(source, names, weights)
+            columns = _all_columns(source, names, weights, model_texts is None)
         if not weights:
             _note_unused_weights(names, columns)
         if not source.header and choice.columns is None and source.unit == "line":
@@ -88,17 +104,38 @@ def read_table(choice: Choice, wanted: Sequence[str] | None = None) -> Table:
         for i, name in zip(columns, chosen, strict=False):
             if chosen[: len(columns)].count(name) > 1 or i in weights:
                 raise InputError(f"The column {name!r} comes twice. Use each name once.")
-        rows, places = source.numbers(columns + weights, chosen)
+        if model_texts is None:
+            texts, unused = [i for i in columns if source.kinds[i] == "text"], []
+        else:
+            texts = [i for k, i in enumerate(columns) if k in model_texts]
+            unused = [i for i in range(len(names)) if i not in columns]
+            unused = [i for i in unused if header[i] or source.kinds[i] != "nothing"]
+        numeric = {i: names[i] for i in columns + weights if i not in texts}
+        numbers, places, others = source.contents(numeric, texts + unused, gaps)
+        cells, rows = dict(zip(texts + unused, others, strict=True)), numbers
+        if texts:
+            marks = {i: np.where(pd.isna(cells[i]) | (cells[i] == ""), np.nan, 0) for i in texts}
+            parts = dict(zip(numeric, numbers.T, strict=True)) | marks
+            rows = np.column_stack([parts[i] for i in columns + weights])
         is_named = bool(source.header) or columns != list(range(len(columns)))
-        ranges = chain.ranges if chain else {}
-        table = Table(rows, chosen, is_named, None, places, source.unit, ranges)
-        table.refuse(~np.isfinite(rows), "not a finite number. Drop or fill in such rows")
+        file = [
+            (names[i], columns.index(i) if i in columns else cells[i])
+            for i in sorted(columns + unused)
+        ]
+        table = Table(
+            rows, chosen, is_named, None, places, source.unit, chain.ranges if chain else {},
+            {names[i]: cells[i] for i in texts}, file,
+        )  # fmt: skip
+        table.refuse(np.isinf(rows), "not a finite number. Drop or mend such rows.")
+        if not gaps:
+            table.refuse(np.isnan(rows), f"or empty. Fill it in.{DROPPING}")
         return _weighed(table) if weights else table
 
 
 def _weighed(table: Table) -> Table:
     weights = table._replace(rows=table.rows[:, -1:], names=table.names[-1:])
-    weights.refuse(weights.rows < 0, "but a weight cannot be negative. Exponentiate log-weights")
+    weights.refuse(weights.rows < 0, "but a weight cannot be negative. Exponentiate log-weights.")
+    weights.refuse(np.isnan(weights.rows), "or empty. Give each row a weight.")
     if not weights.rows.any():
         raise InputError("Every weight is zero. Subtract the largest log-weight before exp.")
     return table._replace(
@@ -132,7 +169,7 @@ def _opened(choice: Choice, wanted: Sequence[str]) -> Iterator[tuple[Source, Cha
             yield cells, chain if chain and cells.header == chain.columns else None
 
 
-def _all_columns(source: Source, names: list[str], weights: list[int]) -> list[int]:
+def _all_columns(source: Source, names: list[str], weights: list[int], to_fit: bool) -> list[int]:
     """Every column, unless some are plainly not quantities to be fitted."""
     kinds, header = source.kinds, source.header
     columns = [i for i in range(len(names)) if i not in weights]
@@ -143,7 +180,7 @@ def _all_columns(source: Source, names: list[str], weights: list[int]) -> list[i
     marks = [i for i in columns if _LOG_DENSITY.fullmatch(names[i])]
     likely = [] if weights else [i for i in columns if folded(names[i]) in _WEIGHTS]
     counters = [i for i in columns if folded(names[i]) in _COUNTERS]
-    texts = [i for i in columns if kinds[i] == "text"]
+    texts = [i for i in columns if kinds[i] == "text" and to_fit and not source.is_category(i)]
     if marks:
         cause = f"It looks like a chain, in which {names[marks[0]]} is not a parameter."
         advice = _options(names, columns, marks + likely + counters + texts, weights or likely[:1])
@@ -151,7 +188,7 @@ def _all_columns(source: Source, names: list[str], weights: list[int]) -> list[i
     if texts:
         advice = _options(names, columns, texts, weights)
         found = listed((f"{names[i]} ({source.example(i)})" for i in texts), 5)
-        cause = f"These columns are not numbers: {found}."
+        cause = f"These columns are neither numbers nor a few categories: {found}."
         raise InputError(f"{cause} Convert them, or leave them out with {advice}")
     return columns
 

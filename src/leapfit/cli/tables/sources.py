@@ -6,12 +6,13 @@ import itertools
 from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from ...core.errors import InputError
+from ...results.exports.tables import unguarded
 from ..console import say
 from ..reading import listed
 from .layout import Hints, Record, extent, find_layout, unmarked
@@ -19,18 +20,28 @@ from .numbers import decimal_mark, is_missing, is_number, is_text, parse
 from .suspects import EDGE, check_first_row, check_for_summaries
 
 _HEAD, _HEAD_CELLS, _CHUNK_CELLS = 1000, 20_000, 500_000
+DROPPING = " To fit without such rows, add --drop-missing."
+
+
+class Contents(NamedTuple):
+    rows: np.ndarray  # of the columns that were asked for as numbers
+    places: np.ndarray  # of each row, in the file
+    others: list[np.ndarray]  # the columns that were asked for as they stand
 
 
 class Source(Protocol):
     header: list[str] | None
     kinds: list[str]  # of each column: "numbers", "whole numbers", "text" or "nothing"
-    unit: str  # what the places that `numbers` gives are called
+    unit: str  # what the places that `contents` gives are called
 
     def example(self, column: int) -> str:
         """What makes a column text."""
 
-    def numbers(self, columns: list[int], names: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The rows, and the place of each in the file."""
+    def is_category(self, column: int) -> bool:
+        """Whether a column of text holds a few values over and over, and so no labels."""
+
+    def contents(self, numeric: dict[int, str], others: list[int], gaps: bool) -> Contents:
+        """`numeric` names the columns of numbers. With `gaps`, an empty cell there is NaN."""
 
 
 class Cells:
@@ -67,15 +78,21 @@ class Cells:
         row = next(row for row in self._head if is_text(row.cells[column]))
         return f"{row.cells[column]!r:.40} in line {row.line}"
 
-    def numbers(self, columns: list[int], names: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        sample = ((row.line, row.cells[i]) for row in self._head for i in columns)
+    def is_category(self, column: int) -> bool:
+        return _repeats([row.cells[column] for row in self._head])
+
+    def contents(self, numeric: dict[int, str], others: list[int], gaps: bool) -> Contents:
+        sample = ((row.line, row.cells[i]) for row in self._head for i in numeric)
         # Semicolons are what spreadsheets write where the comma is the decimal mark.
         mark = self._decimal or decimal_mark(sample, None if self._separator == ";" else ".")
         rows, blocks, lines = itertools.chain(self._head, self._rest), [], []
+        kept: dict[int, list[Any]] = {i: [] for i in others}
         tail: deque[Record] = deque(maxlen=EDGE)
         while chunk := list(itertools.islice(rows, 1 + _CHUNK_CELLS // self._layout.width)):
-            parts = [_column(chunk, i, name, mark) for i, name in zip(columns, names, strict=True)]
-            blocks.append(np.column_stack(parts))
+            parts = [_column(chunk, i, name, mark, gaps) for i, name in numeric.items()]
+            blocks.append(np.column_stack([np.empty((len(chunk), 0)), *parts]))
+            for i, cells in kept.items():
+                cells += [row.cells[i] for row in chunk]
             lines.append(np.array([row.line for row in chunk]))
             tail += chunk[-EDGE:]
         if not blocks:
@@ -89,7 +106,8 @@ class Cells:
         ):
             if marked:
                 say(f"these lines begin with # and {fate}: {listed(map(str, marked), 5)}")
-        return values, np.concatenate(lines)
+        standing = [_as_they_stand(cells, self.kinds[i], mark) for i, cells in kept.items()]
+        return Contents(values, np.concatenate(lines), standing)
 
     def _rows(self, records: Iterator[Record]) -> Iterator[Record]:
         layout, width = self._layout, self._layout.width
@@ -127,7 +145,23 @@ def _kind(cells: list[Any]) -> str:
     return "whole numbers" if is_whole else "numbers"
 
 
-def _column(rows: list[Record], i: int, name: str, mark: str) -> np.ndarray:
+def _repeats(cells: Sequence[Any]) -> bool:
+    return 1 < len(set(cells)) <= len(cells) / 2
+
+
+def _as_they_stand(cells: list[Any], kind: str, mark: str) -> np.ndarray:
+    """Whole numbers stay text, since 007 and a long serial number are labels."""
+    if kind == "numbers":
+        cells = [cell if (value := parse(cell, mark)) is None else value for cell in cells]
+    else:
+        cells = [f"{cell:.15g}" if isinstance(cell, float) else cell for cell in cells]
+    cells = [unguarded(cell).strip() if isinstance(cell, str) else cell for cell in cells]
+    if any(isinstance(cell, str) and cell for cell in cells):
+        return np.array([str(cell) for cell in cells], dtype=object)
+    return np.array([np.nan if cell == "" else cell for cell in cells])
+
+
+def _column(rows: list[Record], i: int, name: str, mark: str, gaps: bool) -> np.ndarray:
     cells = [row.cells[i] for row in rows]
     try:
         if mark == ".":
@@ -135,6 +169,8 @@ def _column(rows: list[Record], i: int, name: str, mark: str) -> np.ndarray:
     except ValueError:
         pass
     values = [parse(cell, mark) for cell in cells]
+    if gaps:
+        values = [_gap(c) if is_missing(c) else v for c, v in zip(cells, values, strict=True)]
     if None in values:
         line, cell = rows[k := values.index(None)].line, cells[k].strip()
         found = f"is {cell!r:.60}, not a number" if cell else "is empty"
@@ -142,9 +178,13 @@ def _column(rows: list[Record], i: int, name: str, mark: str) -> np.ndarray:
             found += f" with the decimal mark {mark!r}"
         raise InputError(
             f"In line {line}, column {name} {found}. Mend or delete that line, or leave the "
-            "column out with --columns."
+            f"column out with --columns.{DROPPING if is_missing(cell) and not gaps else ''}"
         )
     return np.array(values)
+
+
+def _gap(cell: str) -> float:
+    return float(cell) if "inf" in cell.lower() else np.nan
 
 
 class Arrays:
@@ -180,8 +220,12 @@ class Arrays:
     def example(self, column: int) -> str:
         return f"of type {self._table.dtypes.iloc[column]}"
 
-    def numbers(self, columns: list[int], names: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        for i, name in zip(columns, names, strict=True):
+    def is_category(self, column: int) -> bool:
+        cells = self._table.iloc[:, column].dropna().tolist()
+        return pd.api.types.infer_dtype(cells) == "string" and _repeats(cells)
+
+    def contents(self, numeric: dict[int, str], others: list[int], gaps: bool) -> Contents:
+        for i, name in numeric.items():
             if self.kinds[i] == "text":
                 raise InputError(
                     f"Column {name} is {self.example(i)}. Convert it to real "
@@ -189,11 +233,11 @@ class Arrays:
                 )
         if self._table.empty:
             raise InputError("It has no rows.")
-        rows = self._table.iloc[:, columns].to_numpy(dtype=float, na_value=np.nan)
+        rows = self._table.iloc[:, list(numeric)].to_numpy(dtype=float, na_value=np.nan)
         places = np.arange(len(rows))
         edges = {
             i: Record(i, [self._table.index[i], *self._table.iloc[i]])
             for i in {*places[:EDGE].tolist(), *places[-EDGE:].tolist()}
         }
         check_for_summaries(edges, [], rows, self.unit)
-        return rows, places
+        return Contents(rows, places, [self._table.iloc[:, i].to_numpy() for i in others])

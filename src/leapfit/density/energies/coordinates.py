@@ -7,6 +7,7 @@ left is standardised. Angles come first. The formulas serve NumPy and JAX alike,
 from __future__ import annotations
 
 import math
+from dataclasses import fields
 from typing import Any
 
 import equinox as eqx
@@ -14,6 +15,8 @@ import jax.scipy.special
 import numpy as np
 import scipy.special
 from jaxtyping import Bool, Float, Int
+
+from ...core.space import Space
 
 Column = Float[np.ndarray, " d"]
 
@@ -77,6 +80,20 @@ class Coordinates(eqx.Module):
             2 * np.pi * self.unit[angles]
         )
         return x[..., np.argsort(self.order)]
+
+    def take(self, is_kept: np.ndarray) -> Coordinates:
+        """The map of some of the user's columns."""
+        own = is_kept[self.order]
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        parts = {name: x if x is None else x[own[: len(x)]] for name, x in parts.items()}
+        return Coordinates(**parts | {"order": parts["order"].argsort().argsort()})
+
+    def space(self) -> Space:
+        """The bounds and periods, in the user's order."""
+        low, high, angles = self.low.copy(), self.high.copy(), len(self.seams)
+        low[:angles], high[:angles] = self.seams, self.seams + 2 * np.pi * self.unit[:angles]
+        back = np.argsort(self.order)
+        return Space(low[back], high[back], back < angles, tuple(f"x{i}" for i in range(len(low))))
 
 
 def squash(y: Any, gain: Any, xp: Any = np) -> tuple[Any, Any]:

@@ -6,9 +6,10 @@ import math
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 from scipy.special import gammaln
 
 from ...core.energy import Energy
@@ -18,6 +19,7 @@ from .mixture import Tractable
 
 FAR = 1e8  # standard deviations; past this only the floor is left, so that nothing overflows
 FLOOR_DOF = 3.0
+FLOOR_ROWS = 0.3  # the weight of the floor, counted in rows
 
 Number = Float[np.ndarray, ""]
 
@@ -82,17 +84,37 @@ class FittedEnergy(Energy):
     def __call__(self, x: Float[Array, " d"]) -> Float[Array, ""]:
         x = jnp.asarray(x, dtype=float)
         z, log_slope = self.coordinates.forward(x, jnp)
-        near = jnp.clip(z, -FAR, FAR)
-        base = self.base(near)
-        body = -base
-        if self.tilt is not None:
-            trained = jnp.stack([energy(near) for energy in self.tilt.trained])
-            body += self.tilt.log_factor(trained, base, jnp)
-        is_near = (near == z)[len(self.floor.turn) :].all() & jnp.isfinite(body)
-        body = jnp.where(is_near, body + jnp.log1p(-self.floor_weight), -jnp.inf)
-        total = jnp.logaddexp(body, jnp.log(self.floor_weight) - self.floor(z))
-        energy = self.log_normaliser - total - log_slope
+        energy = self.working(z) - log_slope
         return jnp.where(self.coordinates.contains(x, jnp) & ~jnp.isnan(energy), energy, jnp.inf)
+
+    def working(self, z: Float[Array, " d"]) -> Float[Array, ""]:
+        """The energy in the working coordinates."""
+        near = jnp.clip(z, -FAR, FAR)
+        trained = [energy(near) for energy in self.tilt.trained] if self.tilt else []
+        return -self._joined(z, -self.base(near), trained, -self.floor(z), jnp)
+
+    def log_pdf(self, rows: np.ndarray) -> np.ndarray:
+        """Of rows within the bounds. Only the networks are compiled."""
+        z, log_slope = self.coordinates.forward(rows)
+        return self.working_log_pdf(z) + log_slope
+
+    def working_log_pdf(self, z: np.ndarray) -> np.ndarray:
+        near = np.clip(z, -FAR, FAR)
+        trained = [energies(energy, near) for energy in self.tilt.trained] if self.tilt else []
+        with np.errstate(invalid="ignore"):
+            return self._joined(z, self.base.log_pdf(near), trained, self.floor.log_pdf(z), np)
+
+    def _joined(self, z: Any, base: Any, trained: list[Any], floor: Any, xp: Any) -> Any:
+        """The log-density, from those of the base and the floor and from the trained energies."""
+        body = base + self.tilt.log_factor(xp.stack(trained), -base, xp) if self.tilt else base
+        is_near = (xp.abs(z[..., len(self.floor.turn) :]) <= FAR).all(-1) & xp.isfinite(body)
+        body = xp.where(is_near, body + xp.log1p(-self.floor_weight), -xp.inf)
+        return xp.logaddexp(body, xp.log(self.floor_weight) + floor) - self.log_normaliser
+
+    @property
+    def size(self) -> float:
+        """The number of rows that were fitted, as far as the floor's weight tells it."""
+        return FLOOR_ROWS / float(self.floor_weight)
 
     @property
     def ceiling(self) -> float:
@@ -121,3 +143,18 @@ class FittedEnergy(Energy):
             parts.append(x[rng.random(len(x)) * self.ceiling < weights])
             missing -= len(parts[-1])
         return rng.permutation(np.vstack(parts))[:count]
+
+
+class Section(Energy):
+    """A joint energy with some columns held at given values, or averaged over their cell."""
+
+    joint: FittedEnergy
+    given: Float[np.ndarray, "m g"]  # in the working coordinates, as `z` is
+    log_weights: Float[np.ndarray, " m"]
+    order: Int[np.ndarray, " d"]  # puts the free columns, then the given, in the joint's order
+
+    def __call__(self, z: Float[Array, " f"]) -> Float[Array, ""]:
+        def at(given: Any) -> Array:
+            return self.joint.working(jnp.concatenate([z, given])[self.order])
+
+        return -jax.nn.logsumexp(self.log_weights - jax.vmap(at)(self.given))

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from scipy.special import gammaln, i0e
 
 from ...core.energy import Energy
 
@@ -66,7 +67,7 @@ class Mixture(Tractable):
         return jnp.asarray(sum(row**2 for row in rows))
 
     def log_pdf(self, rows: np.ndarray) -> np.ndarray:
-        size = 1 + 200_000 // self.means.size
+        size = 1 + 200_000 // max(self.means.size, 100)
         return in_chunks(lambda part: log_sum_exp(self.component_logs(part), 0), rows, size)
 
     def component_logs(self, rows: np.ndarray) -> np.ndarray:
@@ -81,13 +82,30 @@ class Mixture(Tractable):
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         angles, lines, parts = len(self.turn), self.whiteners.shape[1], []
-        for k, n in enumerate(rng.multinomial(count, self.weights / self.weights.sum())):
+        counts = rng.multinomial(count, self.weights / self.weights.sum())
+        for k, n in zip(np.flatnonzero(counts), counts[counts > 0], strict=True):
             around = rng.vonmises(0, self.concentrations[k], (n, angles)) / self.turn
             white = rng.normal(size=(n, lines))
             white /= np.sqrt(rng.chisquare(self.dof[k], (n, 1)) / self.dof[k])
             along = np.linalg.solve(self.whiteners[k], white.T).T
             parts.append(self.means[k] + np.hstack([around, along]))
         return rng.permutation(np.vstack(parts))
+
+
+def mixture_of(
+    turn: np.ndarray,
+    weights: np.ndarray,
+    means: np.ndarray,
+    concentrations: np.ndarray,
+    whiteners: np.ndarray,
+    dof: np.ndarray,
+) -> Mixture:
+    """The whiteners must be lower triangular."""
+    lines = whiteners.shape[1]
+    log_peaks = gammaln((dof + lines) / 2) - gammaln(dof / 2) - lines / 2 * np.log(dof * np.pi)
+    log_peaks += np.log(np.diagonal(whiteners, axis1=1, axis2=2)).sum(1)
+    log_peaks += np.log(turn / (2 * np.pi * i0e(concentrations))).sum(1)
+    return Mixture(turn, weights, log_peaks, means, concentrations, whiteners, dof)
 
 
 class Blend(Tractable):

@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, i0e
 
-from ..energies.mixture import Mixture
+from ..energies.mixture import Mixture, mixture_of
 from .sample import Sample
 
 
@@ -88,19 +87,9 @@ def maximise(rows: Rows, shares: np.ndarray, discounts: np.ndarray, prior: Prior
     length = 1 - (slack + pull * slack.sum(0) / rows.size) / (counts[:, None] + pull)
     length = np.minimum(length, 1 - 1e-14)
     concentrations = length * (2 - length**2) / (1 - length**2)  # near the maximum likelihood
-    lines, dof = means.shape[1], prior.dof
-    log_peaks = gammaln((dof + lines) / 2) - gammaln(dof / 2) - lines / 2 * np.log(dof * np.pi)
-    log_peaks += np.log(np.diagonal(whiteners, axis1=1, axis2=2)).sum(1)
-    log_peaks += np.log(rows.turn / (2 * np.pi * i0e(concentrations))).sum(1)
-    return Mixture(
-        turn=rows.turn,
-        weights=counts / counts.sum(),
-        log_peaks=log_peaks,
-        means=np.hstack([np.arctan2(sines, cosines) / rows.turn, means]),
-        concentrations=concentrations,
-        whiteners=whiteners,
-        dof=np.full(len(counts), dof),
-    )
+    means = np.hstack([np.arctan2(sines, cosines) / rows.turn, means])
+    dof = np.full(len(counts), prior.dof)
+    return mixture_of(rows.turn, counts / counts.sum(), means, concentrations, whiteners, dof)
 
 
 def _covariances(scatters: np.ndarray, counts: np.ndarray, prior: Prior) -> np.ndarray:

@@ -67,7 +67,7 @@ def train(
     """
     if steps < 1 or batch_size < 1:
         raise InputError(f"steps is {steps} and batch_size {batch_size}. Give at least 1 of each.")
-    table = read_rows(rows, keep_single=True)[0]
+    table = read_rows(rows)
     rng = np.random.default_rng(seed)
     picks = batches(read_weights(weights, len(table)), batch_size, rng)
     if bijection is not None:

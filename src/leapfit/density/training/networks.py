@@ -106,13 +106,12 @@ def fit_networks(
     """Networks of one design, each from a fresh start, for as long as they are asked for."""
     training, dim = task.training, task.training.rows.shape[1]
     part = training.at_most(20_000, rng)
-    loss, bijection = LOSSES[task.objective], task.bijection
+    loss, bijection = _loss(design, task), task.bijection
     steps = np.clip(training.size / 3, 400, 8000) * (1 if design.stands_alone else 0.5)
-    if "bce" in task.objective and bijection is None:
-        if design.stands_alone:
-            bijection = _shifts(part)
-        else:  # these steps cost far less, since the base is never evaluated
-            loss, steps = _bce_by_exchange, 3 * steps
+    if loss is _bce_by_exchange:  # these steps cost far less, since the base is never evaluated
+        steps *= 3
+    elif "bce" in task.objective and bijection is None:
+        bijection = _shifts(part)
     steps = 1 + int(task.effort**0.5 * min(steps, max(200, 2e5 / dim)))
     noise = None
     if loss in (_nce, _bce_by_exchange):
@@ -130,12 +129,19 @@ def fit_networks(
 
 
 def polish_network(
-    run: Training, everything: Sample, objective: str, rng: np.random.Generator
+    design: Design, run: Training, everything: Sample, task: Task, rng: np.random.Generator
 ) -> Energy:
     """For a network that stands alone: a correction would learn again what the final base has."""
     settings = {"steps": polishing_steps(run), "schedule": gently, "seed": rng}
-    run = _train(run.energy, everything, LOSSES[objective], run.bijection, **settings)
+    run = _train(run.energy, everything, _loss(design, task), run.bijection, **settings)
     return run.energy.candidate().energy
+
+
+def _loss(design: Design, task: Task) -> Callable[..., Array]:
+    if "bce" in task.objective and task.bijection is None:
+        # Several contrasts for each row teach more than as many pairs do.
+        return objectives.bce_multiclass if design.stands_alone else _bce_by_exchange
+    return LOSSES[task.objective]
 
 
 def _new(
@@ -171,5 +177,6 @@ def _train(
     free = eqx.tree_at(lambda one: one.network.inner, jax.tree.map(lambda _: False, energy), True)
     return train(
         energy, sample.rows, loss, bijection, weights=sample.weights, trainable=free,
-        optimizer=_ALONE if energy.base is None else _CORRECTING, **settings,
+        optimizer=_ALONE if energy.base is None else _CORRECTING,
+        batch_size=160 if loss is objectives.bce_multiclass else 256, **settings,
     )  # fmt: skip

@@ -40,7 +40,11 @@ class Sample(NamedTuple):
         return self.take(self.folds < self._width).at_most(10_000, np.random.default_rng(0))
 
     def training(self) -> Sample:
-        return self.take(self.folds >= self._width)
+        return self.take(self.is_training)
+
+    @property
+    def is_training(self) -> np.ndarray:
+        return self.folds >= self._width
 
     def splits(self) -> Iterator[tuple[Sample, Sample]]:
         """Disjoint held-out parts with their complements, until enough rows have been held out."""

@@ -100,8 +100,8 @@ def fit_tilt(
     final = trial
     if trial is not None:
         trained = tuple(
-            polish_network(run, sample, objective, rng) if one.stands_alone else one.energy
-            for _, run, one in (found[i] for i in kept)
+            polish_network(design, run, sample, task, rng) if one.stands_alone else one.energy
+            for design, run, one in (found[i] for i in kept)
         )
         final = judge.centred(replace(trial, trained=trained))
     return Tilting(trial, final, gain, {design.name: run for design, run, _ in found})

@@ -1,0 +1,58 @@
+"""From continuous rows to a normalised energy, stage by stage."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ...bijections import Bijection
+from ...core.space import Space
+from ..energies.fitted import FittedEnergy
+from .base import fit_base
+from .coordinates import choose_coordinates, mapped
+from .normaliser import normalised
+from .progress import FitProgress
+from .sample import Sample
+from .tilt import fit_tilt
+
+
+class Fit(NamedTuple):
+    energy: FittedEnergy
+    trial: FittedEnergy  # the same before it saw the held-out rows
+    normaliser_error: float
+    gain: float
+    history: dict[str, dict[str, np.ndarray]]
+
+
+def fit_continuous(
+    sample: Sample,
+    space: Space,
+    rng: np.random.Generator,
+    progress: bool,
+    objective: str = "bce",
+    bijection: Bijection | None = None,
+    effort: float = 1.0,
+) -> Fit:
+    with FitProgress(stages=4, shown=progress) as line:
+        line.stage("Choosing coordinates")
+        coordinates, turn = choose_coordinates(sample, space, rng)
+        held = sample.held_out()
+        line.offset = held.mean(coordinates.forward(held.rows)[1])
+        sample = mapped(sample, coordinates, np.float32)
+        line.stage("Fitting the base")
+        base = fit_base(sample, turn, effort, line.watch, rng)
+        line.stage(f"Training by {objective}")
+        tilt = fit_tilt(sample, turn, base, objective, bijection, effort, line.watch, rng)
+        line.stage("Normalising")
+        energy, error = normalised(coordinates, turn, base.final, tilt.final, sample.size, rng)
+        line.stage("Fitted")
+
+    history = {
+        name: run.history | {"score": run.history["score"] + line.offset}
+        for name, run in ({"autoregressive base": base.run} | tilt.runs).items()
+        if run is not None
+    }
+    trial = replace(energy, base=base.trial, tilt=tilt.trial)
+    return Fit(energy, trial, error, float(tilt.gain), history)
