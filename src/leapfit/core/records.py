@@ -59,6 +59,8 @@ class Report:
     hopeless: bool = False  # the run should end now; `faults` says why
     log_evidence: float = math.nan
     log_evidence_error: float = math.nan
+    exact: bool = True  # False if the draws are the surrogate's
+    surrogate_error: float = math.nan  # the SD of log p - log q, on calls that q was not fitted to
 
     @classmethod
     def empty(cls, chains: int) -> Report:
