@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from .derived import parse_derived
 from .errors import InputError
+from .evidence import UNKNOWN, parse_prior_is
+from .labels import Labels, parse_labels
 from .records import Limits
 from .space import Space
 
@@ -27,6 +30,10 @@ class Problem:
     multimodal: bool
     chains: int
     seed: int
+    # These describe the problem and move no draw, so they may change while a store is kept.
+    labels: dict[str, str] = field(default_factory=dict)  # by name
+    derived: tuple[str, ...] = ()  # the names of what the model returns after its log-density
+    prior_is: str = UNKNOWN  # or NORMALISED, or UNIFORM
 
     @classmethod
     def parse(
@@ -36,6 +43,10 @@ class Problem:
         bounds: Any = None,
         periodic: Sequence[int | str] | None = None,
         names: Sequence[str] | None = None,
+        labels: Labels = None,
+        derived: Sequence[str] | None = None,
+        prior_is: str | None = None,
+        has_log_prior: bool = False,
         noisy: bool = False,
         multimodal: bool = False,
         chains: int = DEFAULT_CHAINS,
@@ -56,7 +67,12 @@ class Problem:
                 "guess. Give bounds, or several guesses that span the plausible region."
             )
         chains = whole_number("chains", chains, least=2)
-        return cls(space, guesses, bool(noisy), bool(multimodal), chains, _parse_seed(seed))
+        derived = parse_derived(derived, space.names)
+        return cls(
+            space, guesses, bool(noisy), bool(multimodal), chains, _parse_seed(seed),
+            parse_labels(labels, space.names, derived), derived,
+            parse_prior_is(prior_is, space, has_log_prior),
+        )  # fmt: skip
 
 
 def parse_limits(dim: int, ess: float, max_evals: float | None) -> Limits:

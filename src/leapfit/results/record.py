@@ -7,9 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.calls import Calls
+from ..core.evidence import UNKNOWN
 from ..core.records import Failure, Report
 from ..core.space import Space
 from .verdict import Verdict
+
+
+class Column(NamedTuple):
+    """One derived quantity."""
+
+    name: str
+    draws: np.ndarray  # (chains, draws)
+    best: float  # at the best call
 
 
 class RunRecord(NamedTuple):
@@ -23,6 +32,11 @@ class RunRecord(NamedTuple):
     log_prob: np.ndarray  # (chains, draws)
     reasons: tuple[str, ...]
     notes: tuple[str, ...]
+    best: int | None  # the id of the call with the highest density
+    labels: dict[str, str]
+    blob_names: tuple[str, ...] = ()
+    prior_is: str = UNKNOWN
+    added: tuple[Column, ...] = ()  # derived after the run
 
     @property
     def names(self) -> tuple[str, ...]:

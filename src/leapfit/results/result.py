@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Callable
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.calls import Calls
+from ..core.problem import Problem
 from ..core.records import Failure, Report
 from ..core.space import Space
 from ..plots.summary import Summary
@@ -82,8 +84,21 @@ class Result:
         notes = report.notes + ((count_failures(calls),) if calls.failures else ())
         self._record = RunRecord(
             space, calls, self.n_evals, self.failures, report, verdict, self.draws, self.log_prob,
-            self.reasons, notes,
+            self.reasons, notes, _best_call(calls), labels={},
         )  # fmt: skip
+
+    def _described(self, problem: Problem, *notes: str) -> Result:
+        """With the problem's labels, its derived names, and what it says of the prior."""
+        return self._with(
+            labels=problem.labels, blob_names=problem.derived, prior_is=problem.prior_is,
+            notes=(*notes, *self._record.notes),
+        )  # fmt: skip
+
+    def _with(self, **changes: Any) -> Result:
+        other = copy.copy(self)
+        other._surrogate, other._record = self._surrogate, self._record._replace(**changes)
+        del other._log_q  # which a copy sets to None
+        return other
 
     def summary(self) -> Summary:
         """The verdict and its reasons, then a table of the parameters, as text."""
@@ -192,6 +207,11 @@ def _in_numpy(energy: Energy) -> LogDensity:
             return np.asarray(values(rows))
 
     return log_q
+
+
+def _best_call(calls: Calls) -> int | None:
+    ids = np.flatnonzero(calls.rows["called"] & np.isfinite(calls.values()))
+    return int(ids[calls.values(ids).argmax()]) if len(ids) else None
 
 
 def _gather(blobs: dict[int, Any], ids: np.ndarray) -> np.ndarray | None:

@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.errors import InputError
+from ..core.labels import Labels
 from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS, Problem, parse_limits
 from ..core.records import Request
 from ..evaluate.blackbox import interpret
 from ..results.result import Result
+from .naming import check_names
 from .run import Run
 
 
@@ -34,6 +36,9 @@ class Sampler:
         bounds: Any = None,
         periodic: Sequence[int | str] | None = None,
         names: Sequence[str] | None = None,
+        labels: Labels = None,
+        derived: Sequence[str] | None = None,
+        prior_is: str | None = None,
         ess: float = DEFAULT_ESS,
         max_evals: int | None = None,
         noisy: bool = False,
@@ -45,10 +50,12 @@ class Sampler:
     ) -> None:
         problem = Problem.parse(
             x0, bounds=bounds, periodic=periodic, names=names, noisy=noisy,
-            multimodal=multimodal, chains=chains, seed=seed,
+            multimodal=multimodal, chains=chains, seed=seed, labels=labels, derived=derived,
+            prior_is=prior_is, has_log_prior=log_prior is not None,
         )  # fmt: skip
         limits = parse_limits(problem.space.dim, ess, max_evals)
         self._run = Run(problem, limits, log_prior, surrogate, warm_start)
+        self._names_fit = False
 
     @property
     def done(self) -> bool:
@@ -66,7 +73,8 @@ class Sampler:
                 f"No request with id {id!r} is waiting. Answer each request of ask() once."
             )
         self._run.tell(interpret(self._run.pending[id], value))
+        self._names_fit = self._names_fit or check_names(self._run.problem, self._run.calls)
 
     def result(self) -> Result:
         """The draws and the verdict so far."""
-        return self._run.result()
+        return self._run.result()._described(self._run.problem)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ..core.calls import Calls
@@ -28,4 +29,8 @@ def conclude(
         ending = f"The budget of {limits.max_evals:,} calls ended first. Raise max_evals."
     else:
         ending = "The run has not finished."
+    if not report.draws.size:
+        # What the method doubts in mid-warm-up is no news, and nothing can be said of the draws.
+        moot = [doubt for doubt in report.doubts if not done or "the draws" in doubt]
+        verdict = replace(verdict, doubts=tuple(d for d in verdict.doubts if d not in moot))
     return Result(space, calls, report, verdict, ending, interrupted, surrogate)

@@ -16,6 +16,12 @@ from .ending import conclude
 if TYPE_CHECKING:
     from ..density.density import Density
 
+# A store cannot tell: a run that is killed has no chance to say so.
+_UNFINISHED = (
+    "The run was stopped, unless it is still going on. No call is lost: to resume it, run the "
+    "same command again."
+)
+
 
 def load(path: str | os.PathLike[str]) -> Result | Density:
     """Read a run's store, also while the run goes on; or a density that `Density.save` wrote.
@@ -45,4 +51,5 @@ def _result(saved: Saved) -> Result:
 
     progress, space = saved.progress, saved.problem.space
     report, verdict = progress.report, Verdict(**progress.verdict)
-    return conclude(space, saved.calls, report, verdict, progress.limits, progress.done, energy)
+    result = conclude(space, saved.calls, report, verdict, progress.limits, progress.done, energy)
+    return result._described(saved.problem, *[_UNFINISHED] * (not progress.done))

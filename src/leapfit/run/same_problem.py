@@ -6,26 +6,28 @@ import dataclasses
 import math
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ..core.calls import Calls
 from ..core.errors import FileError, LeapfitWarning, ModelError
 from ..core.problem import Problem
-from ..core.records import Request
+from ..core.records import Limits, Request
 from ..evaluate.blackbox import BlackBox
 from ..evaluate.evaluator import Evaluator
 from ..store.writer import Store
 
 _TRIES = 3  # a model that fails now and then may fail its check too
 _RECENT, _PRIOR_CHECKS = 21, 50
+_DESCRIPTION = ("labels", "derived", "prior_is")
 
 
 def stored_problem(store: Store, problem: Problem, seeded: bool) -> Problem:
     """The problem to go on with: it has the stored seed and, if they worked, the stored guesses."""
     if store.saved is None:
         return problem
-    stored = store.saved.problem
+    stored = dataclasses.replace(store.saved.problem, **_description(problem))
     for (name, then), now in zip(_traits(stored).items(), _traits(problem).values(), strict=True):
         if then != now and (seeded or name != "seed"):
             if isinstance(then, dict) and isinstance(now, dict):  # name the first that differs
@@ -45,6 +47,14 @@ def stored_problem(store: Store, problem: Problem, seeded: bool) -> Problem:
             stacklevel=3,
         )
     return stored
+
+
+def keep_description(store: Store, problem: Problem, limits: Limits) -> None:
+    """A run that was over already writes nothing, so its new labels are written here."""
+    saved = store.saved
+    was_over = saved and saved.progress.done and saved.progress.limits == limits
+    if saved and was_over and _description(saved.problem) != _description(problem):
+        store.save(problem, saved.progress, saved.checkpoint or "", saved.calls)
 
 
 def check_function(calls: Calls, evaluator: Evaluator, path: Path) -> None:
@@ -74,6 +84,10 @@ def check_prior(calls: Calls, prior: BlackBox | None, path: Path) -> None:
         request = _request(calls, id)
         value = prior.answer(request).value if prior else 0.0
         _compare("log_prior", request, calls.rows["log_prior"][id], value, path)
+
+
+def _description(problem: Problem) -> dict[str, Any]:
+    return {name: getattr(problem, name) for name in _DESCRIPTION}
 
 
 def _traits(problem: Problem) -> dict[str, object]:

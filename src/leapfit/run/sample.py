@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.errors import LeapfitWarning
+from ..core.labels import Labels
 from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS, Problem, parse_limits
 from ..evaluate.blackbox import BlackBox
 from ..evaluate.evaluator import choose_evaluator
@@ -20,7 +21,7 @@ from ..results.result import Result
 from ..store.writer import open_store
 from .drive import drive
 from .run import Run
-from .same_problem import stored_problem
+from .same_problem import keep_description, stored_problem
 from .stored import StoredRun
 
 
@@ -32,6 +33,9 @@ def sample(
     bounds: Any = None,
     periodic: Sequence[int | str] | None = None,
     names: Sequence[str] | None = None,
+    labels: Labels = None,
+    derived: Sequence[str] | None = None,
+    prior_is: str | None = None,
     args: Sequence[Any] = (),
     kwargs: Mapping[str, Any] | None = None,
     vectorize: bool = False,
@@ -59,6 +63,11 @@ def sample(
         bounds: A (low, high) pair for each parameter. Ends may be infinite or None.
         periodic: The indices or names of the parameters that wrap round at their bounds.
         names: A name for each parameter.
+        labels: For pictures, LaTeX and GetDist, such as "$k_e$ [1/h]": a list, or a dict by name.
+        derived: A name for each value that `log_prob` returns after the first. If it returns a
+            dict there, the keys are the names.
+        prior_is: For `leapfit.compare`. "uniform": `log_prob` is the likelihood, and the prior is
+            flat within the bounds. "normalised": the density includes a prior that integrates to 1.
         args, kwargs: Passed on to `log_prob`.
         vectorize: `log_prob` takes points as rows, and returns a value for each.
         ess: Stop at this many effective draws. `math.inf` spends the whole budget.
@@ -83,7 +92,8 @@ def sample(
     box = BlackBox(log_prob, args, kwargs, vectorize)
     problem = Problem.parse(
         x0, bounds=bounds, periodic=periodic, names=names, noisy=noisy,
-        multimodal=multimodal, chains=chains, seed=seed,
+        multimodal=multimodal, chains=chains, seed=seed, labels=labels, derived=derived,
+        prior_is=prior_is, has_log_prior=log_prior is not None,
     )  # fmt: skip
     limits = parse_limits(problem.space.dim, ess, max_evals)
     evaluator = choose_evaluator(box, workers, pool, timeout, problem.noisy)
@@ -97,6 +107,8 @@ def sample(
             problem = stored_problem(opened, problem, seeded=isinstance(seed, numbers.Real))
             run = StoredRun(opened, problem, limits, log_prior, surrogate, warm_start)
         result = drive(run, evaluator, progress)
+        if store is not None and not result.interrupted:
+            keep_description(opened, problem, limits)
     if surrogate is None and run.done and run.widest and workers > run.widest:
         _warn_idle(workers, f"this run never had more than {run.widest} calls in flight")
     return result
