@@ -17,7 +17,7 @@ LAYERS = """
     objectives
     bijections
     plots
-    evaluate store
+    evaluate store likelihoods
     adapt sampler
     surrogates
     mcmc

@@ -1,4 +1,5 @@
 from . import bijections as bijections
+from . import likelihoods as likelihoods
 from . import objectives as objectives
 from .core.energy import Energy as Energy
 from .core.errors import FileError as FileError
@@ -15,6 +16,8 @@ from .density.fit import fit as fit
 from .density.training.loop import train as train
 from .evaluate.command import Command as Command
 from .evaluate.umbridge import UMBridge as UMBridge
+from .results.compare import compare as compare
+from .results.overlay import plot_corner as plot_corner
 from .results.result import Result as Result
 from .run.ask_tell import Sampler as Sampler
 from .run.load import load as load

@@ -1,0 +1,6 @@
+"""Ready comparisons of a simulator's outputs with data. Each is a `log_prob(x, outputs)`."""
+
+from ._continuous import LogNormal, Normal, StudentT
+from ._counts import NegativeBinomial, Poisson
+
+__all__ = ["LogNormal", "NegativeBinomial", "Normal", "Poisson", "StudentT"]

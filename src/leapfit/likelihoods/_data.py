@@ -1,0 +1,144 @@
+"""The data as one flat vector with its gaps left out, and other arrays brought into that order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InputError, ModelError
+
+
+class Part:
+    """One array of the data."""
+
+    def __init__(self, values: Any, key: Any = None) -> None:
+        self.suffix = "" if key is None else f"[{key!r}]"
+        self.columns = list(values.columns) if hasattr(values, "columns") else None
+        self.values = as_floats(values, f"data{self.suffix}").copy()
+        self.values.flags.writeable = False
+        if np.isinf(self.values).any():
+            raise InputError(f"data{self.suffix} holds an infinity. Write NaN for a missing value.")
+        self.shape = self.values.shape
+        self.present = np.flatnonzero(~np.isnan(self.values))
+        self._has_gaps = len(self.present) < self.values.size
+
+    def select(self, outputs: Any) -> np.ndarray:
+        if type(outputs) is not np.ndarray or outputs.shape != self.shape or outputs.dtype != float:
+            outputs = self._matched(outputs)
+        return outputs.take(self.present) if self._has_gaps else outputs.ravel()
+
+    def _matched(self, outputs: Any) -> np.ndarray:
+        name = f"outputs{self.suffix}"
+        if self.columns and (isinstance(outputs, Mapping) or _has_labels(outputs)):
+            _check_keys(self.columns, outputs)
+            columns = [as_floats(outputs[key], name, ModelError) for key in self.columns]
+            if any(column.shape != self.shape[:1] for column in columns):
+                raise ModelError(
+                    f"The data have {self.shape[0]} rows, and {name} has columns of the shapes "
+                    f"{[column.shape for column in columns]}. Return one number for each row."
+                )
+            return np.column_stack(columns)
+        if isinstance(outputs, Mapping):
+            raise ModelError(
+                f"{name} is a dict with the keys {list(outputs)}, and the data are one array. "
+                "Give the data as a dict, with the keys of the outputs that were measured."
+            )
+        array = as_floats(outputs, name, ModelError)
+        # Broadcasting, or equal sizes alone, could pair a datum with the wrong output.
+        if array.squeeze().shape != self.values.squeeze().shape:
+            raise ModelError(
+                f"{name} has the shape {array.shape}, and data{self.suffix} has {self.shape}. Have "
+                "the simulator return one number for each datum, in the same layout, or put NaN in "
+                "the data where nothing was measured."
+            )
+        return array
+
+    def spread(self, setting: Any, name: str) -> np.ndarray:
+        """A number or a name for each datum that is present."""
+        name += self.suffix
+        if self.columns and hasattr(setting, "keys") and set(setting.keys()) == set(self.columns):
+            columns = [np.array(setting[key], dtype=object) for key in self.columns]
+            if any(column.shape not in ((), self.shape[:1]) for column in columns):
+                raise InputError(f"{name} does not fit the data. Give one, or one for each row.")
+            setting = np.column_stack([np.broadcast_to(c, self.shape[:1]) for c in columns])
+        elif isinstance(setting, Mapping):
+            raise InputError(
+                f"{name} has the keys {list(setting)}, and the data have {self.columns or 'none'}. "
+                "Give the same keys, or a number, an array or a parameter's name."
+            )
+        try:
+            array = np.array(setting, dtype=object)
+            if array.squeeze().shape == self.values.squeeze().shape:
+                array = array.reshape(self.shape)
+            return np.broadcast_to(array, self.shape).take(self.present)
+        except ValueError:
+            raise InputError(
+                f"{name} does not fit data of the shape {self.shape}. Give one value, an array of "
+                "that shape, or one that broadcasts to it."
+            ) from None
+
+
+class Data:
+    """An array or a dict of arrays. `observed` holds the numbers that are not NaN."""
+
+    def __init__(self, data: Any) -> None:
+        self.is_dict = isinstance(data, Mapping)
+        items = data.items() if self.is_dict else [(None, data)]
+        self.parts = {key: Part(values, key) for key, values in items}
+        if not any(len(part.present) for part in self.parts.values()):
+            raise InputError("The data are empty, or all NaN. Give at least one number.")
+        self.observed = np.concatenate([p.values.take(p.present) for p in self.parts.values()])
+
+    def select(self, outputs: Any) -> np.ndarray:
+        """The outputs that go with `observed`."""
+        if not self.is_dict:
+            return self.parts[None].select(outputs)
+        if type(outputs) is not dict or not self.parts.keys() <= outputs.keys():
+            _check_keys(list(self.parts), outputs)
+        return np.concatenate([part.select(outputs[key]) for key, part in self.parts.items()])
+
+    def for_each_part(self, setting: Any, name: str) -> list[tuple[Part, Any]]:
+        if not (self.is_dict and (isinstance(setting, Mapping) or hasattr(setting, "columns"))):
+            return [(part, setting) for part in self.parts.values()]
+        if set(setting) != set(self.parts):
+            raise InputError(
+                f"{name} has the keys {list(setting)}, and the data have {list(self.parts)}. Give "
+                "one for each key of the data."
+            )
+        return [(part, setting[key]) for key, part in self.parts.items()]
+
+
+def as_floats(values: Any, name: str, error: type[Exception] = InputError) -> np.ndarray:
+    """Masked values, and the missing values of pandas, become NaN."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("it is complex")
+        if hasattr(values, "isna"):
+            return values.to_numpy(dtype=float, na_value=np.nan)
+        if isinstance(values, np.ma.MaskedArray):
+            return values.astype(float).filled(np.nan)
+        return np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as cause:
+        raise error(
+            f"{name} is not an array of real numbers: {cause}. Give numbers only, in rows of one "
+            "length, or a dict of such arrays."
+        ) from None
+
+
+def _check_keys(keys: list[Any], outputs: Any) -> None:
+    if not hasattr(outputs, "keys"):
+        raise ModelError(
+            f"The data are a dict with the keys {keys}, and the outputs are not. Have the "
+            "simulator return a dict with those keys, or give the data as one array."
+        )
+    if missing := [key for key in keys if key not in outputs]:
+        raise ModelError(
+            f"The data have {missing[0]!r}, and the outputs have only {list(outputs.keys())}. Use "
+            "the same keys in both, and leave out of the data what is not simulated."
+        )
+
+
+def _has_labels(table: Any) -> bool:
+    return any(isinstance(label, str) for label in getattr(table, "columns", ()))
