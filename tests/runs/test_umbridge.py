@@ -62,6 +62,14 @@ def test_a_server_gives_the_same_draws_as_python(url, unbroken):
     np.testing.assert_array_equal(result.blobs, result.draws)
 
 
+def test_a_simulator_gives_every_output(url):
+    forward, model = UMBridge(url, "inf or nan"), UMBridge(url, "posterior")
+    assert forward._for_run(("a", "b"), simulator=True)([0, 0]).tolist() == [1, 2]
+    outputs = model._for_run(("a", "b"), simulator=True)([2, 3])
+    np.testing.assert_equal(outputs, {"output_0": [-2.5], "output_1": [2, 3]})
+    assert model([2, 3])[0] == model._for_run(("a", "b"), simulator=False)([2, 3])[0] == -2.5
+
+
 @pytest.mark.parametrize("value", ["-inf", "inf", "nan"])
 def test_values_that_json_lacks(url, value):
     found, _ = UMBridge(f"{url}/", "posterior", config={"value": value})([0, 0])

@@ -5,6 +5,7 @@ The protocol is spoken here because the `umbridge` client cannot read a log-dens
 
 from __future__ import annotations
 
+import copy
 import functools
 import json
 import math
@@ -15,7 +16,7 @@ import warnings
 import weakref
 from collections.abc import Mapping
 from http.client import HTTPException
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import tenacity
@@ -42,10 +43,10 @@ class _Unanswered(Exception):
 
 
 class UMBridge:
-    """A UM-Bridge model as `log_prob`. The server is first contacted at the first call.
+    """A UM-Bridge model as `log_prob` or `simulator`. The server is first contacted when called.
 
-    The parameters fill the model's inputs in order. Its first output is the log-density, and any
-    others are kept as blobs.
+    The parameters fill the model's inputs in order. As `log_prob`, its first output is the
+    log-density, and any others are kept as blobs. As `simulator`, it gives `outputs(x)`.
 
     >>> leapfit.sample(leapfit.UMBridge("http://localhost:4242", "posterior"), x0, workers=8)
 
@@ -65,21 +66,22 @@ class UMBridge:
             json.dumps(self._config, allow_nan=False)
         except (TypeError, ValueError) as error:
             raise InputError(f"config is not JSON: {error}. Use plain numbers and lists.") from None
-        self._lost = 0
+        self._lost, self._is_simulator = 0, False
         clients.add(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         clients.add(self)
 
-    def __call__(self, x: ArrayLike) -> float | tuple[Any, ...]:
-        outputs = self._outputs(x)
+    def __call__(self, x: ArrayLike) -> Any:
+        if self._is_simulator:
+            return self.outputs(x)
+        outputs = self._evaluate(x)
         first, *blobs = (np.array(output, dtype=float) for output in outputs)  # null becomes NaN
         if first.size != 1:
             raise ModelError(
                 f"The first output of the model {self._model[0]['name']!r} has {first.size} "
-                "numbers. Name a model that gives the log-density, or write a log_prob around "
-                "this one."
+                "numbers. Name a model that gives the log-density, or pass this one as simulator=."
             )
         if outputs[0] == [None]:
             raise CallFailed(
@@ -94,7 +96,18 @@ class UMBridge:
     def __repr__(self) -> str:
         return f"leapfit.UMBridge({self._url!r}, {self._name!r})"
 
-    def _outputs(self, x: ArrayLike) -> list[list[float | None]]:
+    def outputs(self, x: ArrayLike) -> np.ndarray | dict[str, np.ndarray]:
+        """The model's output; if it has several, a dict of `output_0`, `output_1` and so on."""
+        arrays = [np.array(output, dtype=float) for output in self._evaluate(x)]
+        return arrays[0] if len(arrays) == 1 else {f"output_{i}": a for i, a in enumerate(arrays)}
+
+    def _for_run(self, names: tuple[str, ...], simulator: bool) -> Self:
+        """A copy for one role in a run. The protocol has no use for the names."""
+        model = copy.copy(self)
+        model._is_simulator = simulator
+        return model
+
+    def _evaluate(self, x: ArrayLike) -> list[list[float | None]]:
         point, (model, sizes) = one_point(x, "UMBridge"), self._model
         if len(point) != sum(sizes):
             raise ModelError(

@@ -1,0 +1,111 @@
+"""A program's input file, with the parameters written into it."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ..core.errors import InputError, LeapfitWarning
+
+_FORTRAN = re.compile(r"(I|F|D|G|E[SN]?)([1-9]\d*)(?:\.(\d+)(?:E\d)?)?", re.IGNORECASE)
+_PYTHON = re.compile(r"[<>^]?[-+ ]?#?(\d*)(?:\.\d+)?([deEfFgG])")
+_LIKE_A_PLACEHOLDER = re.compile(r"(?<![\w$\\])\{[A-Za-z_]\w*(?::[\w.+<>^#-]+)?\}")
+_MOST_ROUNDING = 1e-3  # relative; the program sees a staircase with steps of this size
+
+
+class DoesNotFit(ValueError):
+    """A value cannot be written in its field."""
+
+
+class Template:
+    """Only `{name}` and `{name:format}` change. Every other byte stays, line ends included."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._text = path.read_bytes().decode(errors="surrogateescape")
+        except OSError as error:
+            raise InputError(
+                f"The template {path} cannot be read: {error.strerror}. Give the path of a copy of "
+                "the program's input file, with {name} in place of each parameter."
+            ) from None
+        self.name = path.name
+
+    def check(self, names: Sequence[str]) -> set[str]:
+        """Those of the names that have a placeholder."""
+        pattern = _placeholders(names)
+        for match in pattern.finditer(self._text):
+            if (form := match[2]) and not (_FORTRAN.fullmatch(form) or _PYTHON.fullmatch(form)):
+                raise InputError(
+                    f"{self.name} has {match[0]}, and {form!r} is not a format. Give Fortran's, "
+                    "such as F10.4, E15.7 or I5, or Python's, such as 12.6e."
+                )
+        if stray := _LIKE_A_PLACEHOLDER.search(pattern.sub(" ", self._text)):
+            warnings.warn(
+                f"{self.name} has {stray[0]}, which is left as it is: the program is given only "
+                f"{list(names)}. If it is meant as a placeholder, check its spelling and slow=.",
+                LeapfitWarning,
+                stacklevel=2,
+            )
+        return {match[1] for match in pattern.finditer(self._text)}
+
+    def filled(self, values: Mapping[str, float]) -> bytes:
+        def field(match: re.Match[str]) -> str:
+            value, place = values[match[1]], f"{match[0]} in {self.name}"
+            text = _written(value, match[2] or "", place)
+            if abs(float(text) - value) > _MOST_ROUNDING * abs(value):
+                warnings.warn(
+                    f"{place} rounds values by more than {_MOST_ROUNDING:.1%}, so the draws are "
+                    "those of a model with steps. Give it more digits, or use other units.",
+                    LeapfitWarning,
+                    stacklevel=1,
+                )
+            return text
+
+        return _placeholders(list(values)).sub(field, self._text).encode(errors="surrogateescape")
+
+
+def _placeholders(names: Sequence[str]) -> re.Pattern[str]:
+    return re.compile(rf"\{{({'|'.join(map(re.escape, names))})(?::([^{{}}\n]*))?\}}")
+
+
+def _written(value: float, form: str, place: str) -> str:
+    if not form:
+        return _with_point(repr(value)) if isinstance(value, float) else str(value)
+    if fortran := _FORTRAN.fullmatch(form):
+        width, is_whole = int(fortran[2]), fortran[1] in "Ii"
+    else:
+        python = _PYTHON.fullmatch(form)
+        assert python is not None
+        width, is_whole = int(python[1] or 0), python[2] == "d"
+    if is_whole and value % 1:
+        raise DoesNotFit(f"{place} takes a whole number, not {value!r}. Give it a real format.")
+    if is_whole:
+        text = format(int(value), f"{width}d" if fortran else form)
+    else:
+        text = _fortran_real(value, width, int(fortran[3] or 0)) if fortran else format(value, form)
+    if width and len(text) > width:
+        raise DoesNotFit(f"{value!r} does not fit {place}. Widen the field, or give bounds.")
+    return text
+
+
+def _fortran_real(value: float, width: int, decimals: int) -> str:
+    """As many digits as fit: on input, F, E, D and G all read any number that has a point.
+
+    A blank parts the field from the one before, unless the format's own decimals need the room.
+    """
+    texts = [f"{value:#.{digits}f}" for digits in range(width)]
+    texts += [re.sub(r"E\+?(-?)0?", r"E\1", f"{value:#.{digits}E}") for digits in range(17)]
+    texts = [text for text in texts if len(text) < width]
+    plain = f"{value:#.{decimals}f}"
+    if len(plain) > width:
+        plain = re.sub(r"^(-?)0\.(?=\d)", r"\1.", plain)
+    if len(plain) <= width or not texts:
+        texts.append(plain)
+    return min(texts, key=lambda text: abs(float(text) - value)).rjust(width)
+
+
+def _with_point(text: str) -> str:
+    """Without one, Fortran's formats move the point, and YAML 1.1 sees a string."""
+    return text if "." in text else text.replace("e", ".0e")
