@@ -118,7 +118,7 @@ def as_floats(values: Any, name: str, error: type[Exception] = InputError) -> np
         if hasattr(values, "isna"):
             return values.to_numpy(dtype=float, na_value=np.nan)
         if isinstance(values, np.ma.MaskedArray):
-            return values.astype(float).filled(np.nan)
+            return np.ma.filled(values.astype(float), np.nan)
         return np.asarray(values, dtype=float)
     except (TypeError, ValueError) as cause:
         raise error(
