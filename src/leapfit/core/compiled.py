@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -20,12 +21,19 @@ def quick_jit(jit: Any = jax.jit, **settings: Any) -> Callable[[Any], Callable[.
     return decorate
 
 
+@contextlib.contextmanager
+def on_cpu_in_double() -> Iterator[None]:
+    """For a surrogate's code. It is too small to gain from a GPU, whose memory the model may need."""
+    with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
 @functools.cache
 def _options() -> dict[str, Any]:
     # XLA's older CPU emitters compile in about two thirds of the time, and run as fast.
     options: dict[str, Any] = {"compiler_options": {"xla_cpu_use_fusion_emitters": False}}
     try:
-        jax.jit(lambda: 0, **options)()
+        jax.jit(lambda: 0, **options).lower().compile()
     except jax.errors.JaxRuntimeError:  # a release without that option
         return {}
     return options

@@ -1,0 +1,91 @@
+"""Every threshold that steers a run, with its reason. None of them affects exactness."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    # Initialisation
+    penalty: float = 1e4
+    """A constant this far below zero, or below the best value, is a code's way to say -inf."""
+    optimisation_share: float = 0.4
+    """Of the budget. A mode is of no use without calls left to explore around it."""
+    small_gain: float = 0.3
+    """Nats. Warm-up makes up so small a climb at no extra cost."""
+    harmless_noise: float = 0.05
+    """Nats. Rounding and solver tolerances make this much, and it moves no interval."""
+    costly_noise: float = 1.5
+    """Nats. From here on, a better estimator saves more calls than it costs."""
+    hopeless_noise: float = 3.0
+    """Nats. A draw then takes about 8,000 calls."""
+
+    # Modes
+    most_modes: int = 12
+    """Each has a network of its own. More usually means a symmetry that the user can break."""
+    worthless_mode: float = 12.0
+    """Nats of mass below the best. A Laplace estimate can be wrong by several."""
+    search_starts: int = 12
+    """Optimisations in each pass of the search: a basin of a fifth of the box is then likely met."""
+    fruitless_searches: int = 3
+    """In a row, before the search ends. Also the most that outliers may set off in vain."""
+    astonishing: float = 10.0
+    """Nats above the surrogate, or above every optimum, at which a call suggests another mode."""
+
+    # Warm-up
+    round_growth: float = 1 / 3
+    """A round's calls over warm-up's so far: few refits, and few calls past the last useful one."""
+    refit_gain: float = 0.4
+    """The share of rejections that one more round is expected to remove."""
+    warm_up_share: float = 0.6
+    """Of the budget. After it there are draws, even if the verdict must doubt them."""
+    fewest_trials: int = 24
+    """Fresh draws that a surrogate is judged on: they give its error to about 15%."""
+    poorest_acceptance: float = 0.15
+    """Below it a few weights decide every mean, so the evidence and the checks say little."""
+    coordinate_gain: float = 0.1
+    """Nats a point that new coordinates must gain, since a network must then learn again."""
+
+    # The proposal
+    floor_depth: float = 4.0
+    """Nats below the best call that a surrogate may promise. A hole in it would take every walker."""
+    bulk: float = 0.97
+    """The share of draws below the energy at which the tails begin, and are eased."""
+    correlation: float = 0.2
+    """Between the ends of a transition. Less would buy little ESS with much walking."""
+    most_leapfrog_steps: int = 2_400
+    """In one transition: a few milliseconds for each true call."""
+    balancing_microseconds: float = 1_000.0
+    """The nominal time, for each true call, that balanced subsampling may spend on longer paths."""
+
+    # Tail checks
+    end_mass: tuple[float, float] = (1e-4, 3e-3)
+    """The surrogate's mass beyond the places where an end is checked: well past a 95% interval."""
+    end_tolerance: float = 1.0
+    """Nats, on top of the usual error, by which the surrogate may be wrong at an end."""
+    underrated: float = 2.0
+    """Nats, on top of the usual error, from which a chain would seldom come and slowly go."""
+    fringe: float = 3.0
+    """Nats past the bulk: little mass, but on a curved ridge much of the variance."""
+    missing_mass: float = 0.01
+    """The share of the posterior that may be underrated."""
+    sampling_checks: float = 0.02
+    """Of the calls while draws are kept, so that a longer run is also better checked."""
+    vast_growth: float = 100.0
+    """Of a parameter's spread since the first mode. It may be improper."""
+    endless_growth: float = 1e7
+    """It is then taken for improper, and the run ends."""
+
+    # Sampling
+    burn_in_residue: float = 0.1
+    """The chance that a chain has not yet left its start when its draws begin to be kept."""
+    first_path_calls: int = 480
+    """Over all chains. The first round measures the ESS of a call, which plans the next."""
+
+    # Approximate draws
+    approximate_error: float = 0.15
+    """Nats. At worst that moves an interval's ends by 0.15 standard deviations."""
+
+
+SETTINGS = Settings()

@@ -1,0 +1,156 @@
+"""A map of unit Jacobian that straightens a bent ridge.
+
+Coordinates are put in an order, and from each is taken its regression on a few monomials of the
+earlier ones. That is a triangular transport map (Parno and Marzouk, 2018) with a unit diagonal.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+MOST_COORDINATES = 20  # the candidate monomials grow as their square
+_DEGREE, _MOST_TERMS = 7, 8
+_MOST_ROWS, _ORDERS_TRIED = 500, 8
+_REIN = 2.5  # times the range of the data: the monomials level off beyond it
+
+
+@dataclass(frozen=True, eq=False)
+class Straightening:
+    """Each coordinate in `order` gives two variables: itself and its residual, standardised.
+
+    A monomial is a row of indices into the variables, of which number 0 is the constant 1.
+    """
+
+    order: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    residual_scale: np.ndarray
+    limits: np.ndarray  # of the two variables of each coordinate
+    linear: np.ndarray  # on the earlier residuals
+    monomials: tuple[np.ndarray, ...]
+    coefficients: tuple[np.ndarray, ...]
+    gain: float  # nats a point over the best linear map, by leave-one-out
+
+    @classmethod
+    def fit(
+        cls, v: np.ndarray, order: np.ndarray, rng: np.random.Generator, reorder: bool = True
+    ) -> Straightening | None:
+        """Of the columns `order` of `v`, in that order or a better one. None if they are straight."""
+        v = np.unique(v, axis=0)
+        if not 2 <= len(order) <= MOST_COORDINATES or len(v) < 4 * len(order) + 16:
+            return None
+        if not (v[:, order].std(0) > 0).all():
+            return None
+        v = v[rng.permutation(len(v))[:_MOST_ROWS]]
+        best = _fit_in_order(v, order)
+        moves = rng.permutation(2 * len(order))[: _ORDERS_TRIED * reorder]
+        for place, to_front in zip(*np.divmod(moves, 2), strict=True):
+            rest = np.delete(best.order, place)
+            tried = np.insert(rest, 0 if to_front else len(rest), best.order[place])
+            if not np.array_equal(tried, best.order):
+                best = max(best, _fit_in_order(v, tried), key=lambda each: each.gain)
+        return best if best.gain > 0 else None
+
+    def straighten(self, v: np.ndarray) -> np.ndarray:
+        return self._map(v, forward=True)
+
+    def bend(self, u: np.ndarray) -> np.ndarray:
+        return self._map(u, forward=False)
+
+    def _map(self, points: np.ndarray, forward: bool) -> np.ndarray:
+        rows = np.array(points, dtype=float).reshape(-1, points.shape[-1])
+        variables = np.ones((1 + 2 * len(self.order), len(rows)))
+        residuals = np.zeros((len(self.order), len(rows)))
+        for i, column in enumerate(self.order):
+            expected = self.linear[i] @ residuals
+            expected += self.coefficients[i] @ variables[self.monomials[i]].prod(1)
+            if forward:
+                z = (rows[:, column] - self.centre[i]) / self.scale[i]
+                residual = z - expected
+                rows[:, column] = self.scale[i] * residual
+            else:
+                residual = rows[:, column] / self.scale[i]
+                z = residual + expected
+                rows[:, column] = self.centre[i] + self.scale[i] * z
+            residuals[i] = residual / self.residual_scale[i]
+            variables[2 * i + 1 : 2 * i + 3] = _level_off(np.array([z, residuals[i]]), self.limits[i])
+        return rows.reshape(points.shape)
+
+
+def _level_off(pair: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """The identity within the limits, so that a parabola stays exactly one."""
+    limits = limits[:, None]
+    inside = np.clip(pair, -limits, limits)
+    return inside + 0.2 * limits * np.tanh((pair - inside) / (0.2 * limits))
+
+
+def _fit_in_order(v: np.ndarray, order: np.ndarray) -> Straightening:
+    count, size = len(v), len(order)
+    centre, scale = v[:, order].mean(0), v[:, order].std(0)
+    standard = ((v[:, order] - centre) / scale).T
+    variables, residuals = np.ones((1 + 2 * size, count)), np.zeros((size, count))
+    linear, residual_scale = np.zeros((size, size)), np.ones(size)
+    offered, columns = np.zeros((0, _DEGREE), dtype=int), np.zeros((0, count))
+    monomials, coefficients, terms = [], [], 0
+    for i, z in enumerate(standard):
+        always = np.vstack([residuals[:i], variables[:1]])
+        chosen = _select(z, always, columns)
+        design = np.vstack([always, columns[chosen]])
+        solution = np.linalg.lstsq(design.T, z)[0]
+        linear[i, :i], terms = solution[:i], terms + len(chosen)
+        kept = np.vstack([np.zeros((1, _DEGREE), dtype=int), offered[chosen]])
+        monomials.append(kept[:, : max(1, np.count_nonzero(kept, axis=1).max())])
+        coefficients.append(solution[i:])
+        residual = z - solution @ design
+        residual_scale[i] = max(residual.std(), 1e-12)
+        residuals[i] = residual / residual_scale[i]
+        variables[2 * i + 1], variables[2 * i + 2] = z, residuals[i]
+        if i < size - 1:
+            new = _monomials_of(i, size)
+            offered, columns = np.vstack([offered, new]), np.vstack([columns, variables[new].prod(1)])
+    limits = _REIN * np.abs(variables[1:]).max(1).reshape(size, 2) + 1e-12
+    straight = np.log(np.abs(np.diag(np.linalg.qr(standard.T, mode="r"))) / math.sqrt(count)).sum()
+    gain = float(straight - np.log(residual_scale).sum() - 4 * terms / count) if terms else 0.0
+    return Straightening(
+        order, centre, scale, residual_scale, limits, linear, tuple(monomials),
+        tuple(coefficients), gain,
+    )  # fmt: skip
+
+
+def _monomials_of(i: int, size: int) -> np.ndarray:
+    """Those that coordinate `i` brings. The first is the likeliest to run along the ridge."""
+    own, residual = 2 * i + 1, 2 * i + 2
+    factors = [[residual] * power for power in range(2, 1 + (_DEGREE if i == 0 else 3))]
+    factors += [[residual, earlier] for earlier in range(2, residual, 2)]
+    if i:
+        factors += [[residual, 2, 2], [own, own], [own] * 3]
+    if i and size <= MOST_COORDINATES // 2:
+        factors += [[own, earlier] for earlier in range(1, own, 2)]
+    return np.array([each + [0] * (_DEGREE - len(each)) for each in factors])
+
+
+def _select(target: np.ndarray, always: np.ndarray, columns: np.ndarray) -> list[int]:
+    """Forward selection. Leave-one-out error decides, so that no term serves one outlier."""
+    if not len(columns):
+        return []
+    basis = np.linalg.qr(always.T)[0]
+    left, leverage = target - basis @ (target @ basis), np.sum(basis**2, axis=1)
+    negligible = 1e-16 * np.sum(columns**2, axis=1)
+    columns = columns - (columns @ basis) @ basis.T
+    error = np.sum((left / (1 - leverage)) ** 2)
+    worthwhile = math.exp(-2 * (math.log(len(columns)) + 3) / len(target))
+    chosen: list[int] = []
+    while len(chosen) < _MOST_TERMS:
+        norms = np.einsum("ij,ij->i", columns, columns)
+        best = int(np.argmax(np.where(norms > negligible, (columns @ left) ** 2 / norms, 0)))
+        unit = columns[best] / np.sqrt(norms[best])
+        left, leverage = left - (left @ unit) * unit, leverage + unit**2
+        before, error = error, np.sum((left / (1 - leverage)) ** 2)
+        if not error < worthwhile * before:
+            break
+        chosen.append(best)
+        columns -= np.outer(columns @ unit, unit)
+    return chosen

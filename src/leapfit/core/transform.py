@@ -1,0 +1,123 @@
+"""The unconstraining transform, from the user's `x` to coordinates `u` that have no bounds.
+
+A logit of wide bounds bends ridges that were straight. This map is the identity far from a bound,
+and a logarithm within a length `bend` of it. As `bend` grows it becomes the logit, or the log.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .settings import SETTINGS
+from .space import Space
+from .straightening import Straightening
+
+_BENDS = 4.0 ** np.arange(-2, 5)  # to try, in standard deviations
+_MOST_REFITTED = 100  # parameters: each costs a regression on the others
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    low: np.ndarray  # both infinite for a periodic parameter, which is left as it is
+    high: np.ndarray
+    bend: np.ndarray
+    straightening: Straightening | None = None  # applied after the bounds are freed
+
+    @classmethod
+    def around(cls, space: Space, x: np.ndarray) -> Transform:
+        """A first choice: straight near the points `x`, and most of the way to the bounds."""
+        low = np.where(space.periodic, -np.inf, space.low)
+        high = np.where(space.periodic, np.inf, space.high)
+        room = np.median(np.minimum(x - low, high - x), axis=0)
+        return cls(low, high, np.where(np.isfinite(room) & (room > 0), room / 8, 1.0))
+
+    @classmethod
+    def identity(cls, dim: int) -> Transform:
+        return cls(np.full(dim, -np.inf), np.full(dim, np.inf), np.ones(dim))
+
+    def unconstrain(self, x: np.ndarray) -> np.ndarray:
+        above, below = self._room(x)
+        v = x + self.bend * (above - below)
+        return self.straightening.straighten(v) if self.straightening else v
+
+    @np.errstate(invalid="ignore")  # in the forms that an infinite bound leaves unused
+    def constrain(self, u: np.ndarray) -> np.ndarray:
+        def soft(gap: np.ndarray) -> np.ndarray:
+            return self.bend * np.logaddexp(0, gap / self.bend)
+
+        v = self.straightening.bend(u) if self.straightening else u
+        under, over = soft(self.low - v), soft(v - self.high)
+        # Three forms of one function, each free of cancellation in its own range.
+        near_low = self.low + (soft(v - self.low) - over)
+        near_high = self.high - (soft(self.high - v) - under)
+        x = np.where(v < self.low, near_low, np.where(v > self.high, near_high, v + (under - over)))
+        # Models are often singular on a bound. What rounds to one goes past it, and costs no call.
+        x = np.where(x <= self.low, np.nextafter(self.low, -np.inf), x)
+        return np.where(x >= self.high, np.nextafter(self.high, np.inf), x)
+
+    def interior(self, x: np.ndarray) -> np.ndarray:
+        """Whether each point is strictly within the bounds, and so has a `u`."""
+        return np.asarray(((x > self.low) & (x < self.high)).all(-1))
+
+    def log_jacobian(self, x: np.ndarray) -> np.ndarray:
+        """log |dx/du| at the point `x`."""
+        above, below = self._room(x)
+        return (above + below - _log_rise((self.high - self.low) / self.bend)).sum(-1)
+
+    def refitted(
+        self, x: np.ndarray, space: Space, rng: np.random.Generator, straighten: bool
+    ) -> Transform:
+        """The transform that makes the points `x` most Gaussian. `self`, if little is gained."""
+        if len(x) < 6 * space.dim + 20 or not (x.std(0) > 0).all():
+            return self
+        x = np.where(space.periodic, space.offset(x, space.centre(x)), x)
+        plain = replace(self, straightening=None)
+        bounded = np.isfinite(self.low) | np.isfinite(self.high)
+        # A ridge along which a product is fixed straightens only if its factors bend together.
+        together = [replace(plain, bend=np.where(bounded, k * x.std(0), 1)) for k in _BENDS[[0, -1]]]
+        rebent = [start._rebent(x, np.flatnonzero(bounded)) for start in (plain, *together)]
+        trials = [plain, max(rebent, key=lambda each: each._likelihood(x))][: 1 + bounded.any()]
+        scores = [each._likelihood(x) for each in trials]
+        order = self.straightening.order if self.straightening else np.flatnonzero(~space.periodic)
+        for i, each in enumerate(trials if straighten else []):
+            found = Straightening.fit(each.unconstrain(x), order, rng)
+            if found and found.gain > SETTINGS.coordinate_gain:
+                trials[i], order = replace(each, straightening=found), found.order
+                scores[i] += found.gain
+        best = int(np.argmax(scores))
+        return trials[best] if scores[best] > self._likelihood(x) + SETTINGS.coordinate_gain else self
+
+    def _rebent(self, x: np.ndarray, indices: np.ndarray) -> Transform:
+        """One parameter at a time, each given the others."""
+        bend, u = self.bend.copy(), self.unconstrain(x)
+        for i in indices[:_MOST_REFITTED]:
+            others = np.delete(u - u.mean(0), i, axis=1)
+            basis = np.linalg.qr(others / others.std(0))[0]
+            bends = np.r_[bend[i], _BENDS * x[:, i].std()]
+            trials = Transform(self.low[[i]], self.high[[i]], bends[:, None, None])
+            columns = trials.unconstrain(x[:, [i]])[..., 0]
+            centred = columns - columns.mean(1, keepdims=True)
+            unexplained = (centred - centred @ basis @ basis.T).std(1)
+            scores = -np.log(unexplained) - trials.log_jacobian(x[:, [i]]).mean(1)
+            scores[0] += SETTINGS.coordinate_gain / 10
+            choice = np.nan_to_num(scores, nan=-np.inf).argmax()
+            bend[i], u[:, i] = bends[choice], columns[choice]
+        return replace(self, bend=bend)
+
+    def _likelihood(self, x: np.ndarray) -> float:
+        """The mean log-density of `x` under the best Gaussian in `u`."""
+        u = self.unconstrain(x)
+        z = (u - u.mean(0)) / (u.std(0) * np.sqrt(len(u)))
+        volume = np.log(u.std(0)).sum() + np.log(np.abs(np.diag(np.linalg.qr(z, mode="r")))).sum()
+        return float(np.nan_to_num(-volume - self.log_jacobian(x).mean(), nan=-np.inf))
+
+    def _room(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return _log_rise((x - self.low) / self.bend), _log_rise((self.high - x) / self.bend)
+
+
+def _log_rise(t: np.ndarray) -> np.ndarray:
+    """log(1 - exp(-t)), kept finite for a point that rounding has put on the bound."""
+    # A floor would give the points below it too much weight, and chains would gather there.
+    return np.log(-np.expm1(-np.where(t <= 0, 1e-300, t)))
