@@ -22,7 +22,7 @@ from .mixing import moves_to_forget
 from .tempering import Tempering
 
 LANES = 16  # walkers go in blocks of this many, so that one compiled function serves all
-_MOVES_A_DISPATCH = 8
+_MOVES_A_DISPATCH, _BLOCK = 8, 64
 _DURATION = 3.0  # the longest trajectory, in standard deviations: about half an orbit
 _MOST_STEPS, _ACCEPTANCE = 300, 0.85
 _WALKERS, _SNAPSHOTS = 3 * LANES, 16
@@ -38,6 +38,12 @@ class Landscape:
         self.static = tuple(leaves), structure
         stacked = jax.tree.map(lambda *each: np.stack(each), *whitenings)
         self.arrays, self.whitenings = jax.device_put((arrays, stacked))
+
+    @on_cpu_in_double()
+    def energies(self, u: np.ndarray) -> np.ndarray:
+        blocks = np.resize(u, (math.ceil(len(u) / _BLOCK), _BLOCK, u.shape[1]))
+        parts = [_energies(self.static, self.arrays, block) for block in blocks]
+        return np.nan_to_num(np.concatenate([[], *parts])[: len(u)], nan=np.inf, posinf=np.inf)
 
 
 class HamiltonianWalk(NamedTuple):
@@ -60,13 +66,14 @@ class HamiltonianWalk(NamedTuple):
         would shrink for ever.
         """
         walk, u = self, starts[rng.integers(len(starts), size=_WALKERS)]
-        for trial in range(12):
+        for trial in range(20):
             u, acceptance = walk._run(landscape, tempering, u, 2, rng)
-            factor = np.clip(((1 - _ACCEPTANCE) / (1.001 - acceptance)) ** 0.6, 0.3, 2)
-            step_size = float(np.clip(walk.step_size * factor, 1e-6, 1.6))
+            # With uniform jitter, acceptance is about the share of step sizes that are stable.
+            factor = max(acceptance / _ACCEPTANCE, 0.2) * (1.5 if acceptance > 0.96 else 1)
+            step_size = float(np.clip(walk.step_size * factor, 1e-6, 1.5))
             steps = min(math.ceil(_DURATION / step_size), _MOST_STEPS)
             walk = HamiltonianWalk(step_size, steps, walk.moves)
-            if trial >= 2 and (0.75 < factor < 1.3 or step_size == 1.6):
+            if trial >= 2 and (0.88 < factor < 1.12 or step_size == 1.5):
                 break
         most = max(SETTINGS.most_leapfrog_steps // walk.steps, 2)
         spacing, trail = max(min(walk.moves // 2, most // 4), 2), []
@@ -111,6 +118,15 @@ class HamiltonianWalk(NamedTuple):
         return np.concatenate(ends)[: len(u)], float(np.mean(chances))
 
 
+def _assemble(static: Any, arrays: Any) -> Energy:
+    return eqx.combine(arrays, jax.tree.unflatten(static[1], static[0]))
+
+
+@quick_jit(static_argnums=0)
+def _energies(static: Any, arrays: Any, rows: Array) -> Array:
+    return jax.vmap(_assemble(static, arrays))(rows)
+
+
 @quick_jit(static_argnums=0)
 def _walk(
     static: Any,
@@ -129,8 +145,7 @@ def _walk(
     Trajectories alternate with jumps between modes, with a jump at either end: a palindrome, so
     the whole is reversible.
     """
-    energy = eqx.combine(arrays, jax.tree.unflatten(static[1], static[0]))
-    several = len(whitenings.centre) > 1
+    energy, several = _assemble(static, arrays), len(whitenings.centre) > 1
 
     def potential(u: Array) -> Array:
         return tempering(energy(u), jnp)

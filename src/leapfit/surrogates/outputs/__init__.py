@@ -1,0 +1,1 @@
+"""The surrogate of a simulator: an emulator of its outputs, put through the comparison."""

@@ -1,0 +1,178 @@
+"""The emulated posterior: the user's own comparison, applied to emulated outputs.
+
+Outputs are a gentle function of the parameters even where the posterior is a thin bent thread,
+since the thinness comes from the comparison. Parameters that the simulator does not take enter
+only there, so nothing has to be learned about them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ...core.geometry import Geometry, Mode
+from ..protocol import Data, Surrogate
+from .regression import Axes, Choice, Inputs, Regression
+
+Comparison = Callable[[np.ndarray, np.ndarray], np.ndarray]  # log-posteriors of points and outputs
+
+_MOST_NUMBERS = 15_000_000  # of outputs in memory at once
+_TESTED = 48  # calls that the hyperparameters are judged on
+_RULED_OUT = 50.0  # nats. Exactness needs some density wherever the true one may have any
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """The emulator around one mode."""
+
+    regression: Regression
+    barred: np.ndarray  # calls that it takes for good ones, though they failed or were hopeless
+
+    def penalty(self, inputs: Inputs) -> np.ndarray | float:
+        """For being nearer to barred calls than to others. One alone may have failed by chance."""
+        if len(self.barred) < 2 or len(self.regression.centres) < 2:
+            return 0.0
+        z = self.regression.axes(inputs)
+        good, bad = (
+            np.partition(cdist(z, calls), 1, axis=1)[:, :2].sum(1)
+            for calls in (self.regression.centres, self.barred)
+        )
+        return np.log1p((good / (bad + 1e-300)) ** 8 / 4)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Emulator(Surrogate):
+    comparison: Comparison
+    slow: np.ndarray
+    patches: tuple[Patch, ...] = ()
+
+    @classmethod
+    def begin(
+        cls,
+        geometry: Geometry,
+        modes: Sequence[Mode],
+        data: Data,
+        rng: np.random.Generator,
+        comparison: Any = None,
+        slow: Any = None,
+    ) -> Surrogate:
+        return cls(geometry=geometry, comparison=comparison, slow=slow).fitted(data, rng)
+
+    def fitted(self, data: Data, rng: np.random.Generator) -> Surrogate:
+        geometry = self.geometry.refitted(data.pool, rng) if self.patches else self.geometry
+        # Rows that share their slow parameters share their outputs. The best speaks for them.
+        energy = geometry.energies(data.x, data.values)
+        order = np.argsort(energy, kind="stable")
+        rows = np.sort(order[np.unique(data.x[order][:, self.slow], axis=0, return_index=True)[1]])
+        new = replace(self, geometry=geometry)
+        owners = geometry.owners(geometry.unconstrain(data.x[rows]))
+        pool_owners, patches = geometry.owners(geometry.unconstrain(data.pool)), []
+        for k, whitening in enumerate(geometry.whitenings):
+            own = rows[owners == k] if np.isfinite(energy[rows[owners == k]]).any() else rows
+            typical = data.pool[pool_owners == k]
+            if len(np.unique(typical, axis=0)) < 4 * len(self.slow) + 8:
+                typical = geometry.constrain(whitening.draw(8 * len(self.slow) + 64, rng))
+                typical = typical[geometry.transform.interior(typical)]
+            start = self.patches[k].regression.choice if self.patches else Choice()
+            patches.append(new._patch(data, own, energy, typical, start, rng))
+        return replace(new, patches=tuple(patches))
+
+    def energy(self, u: np.ndarray) -> np.ndarray:
+        geometry = self.geometry
+        x, owners = geometry.constrain(u), geometry.owners(u)
+        energy, inside = np.full(len(u), np.inf), geometry.transform.interior(x)
+        for k, patch in enumerate(self.patches):
+            if len(rows := np.flatnonzero(inside & (owners == k))):
+                inputs = Inputs(x[rows][:, self.slow], u[rows][:, self.slow])
+                energy[rows] = self._emulated(patch.regression, x[rows], inputs) + patch.penalty(inputs)
+        if (lost := inside & ~np.isfinite(energy)).any():
+            squares = np.sum(geometry.whitenings[0].whiten(u[lost]) ** 2, axis=1)
+            energy[lost] = _RULED_OUT + 2 * u.shape[1] + squares / 2
+        return energy
+
+    def outputs(self, x: np.ndarray) -> np.ndarray:
+        owners = self.geometry.owners(self.geometry.unconstrain(x))
+        outputs = np.empty((len(x), self._size))
+        for k, patch in enumerate(self.patches):
+            outputs[owners == k] = patch.regression.predict(self._inputs(x[owners == k]))
+        return outputs
+
+    def most_unsure(
+        self, u: np.ndarray, importance: np.ndarray, called: np.ndarray, count: int
+    ) -> np.ndarray:
+        """Greedily, the calls that most reduce the emulator's variance over the posterior."""
+        owners, inputs = self.geometry.owners(u), self._inputs(self.geometry.constrain(u))
+        covariance, chosen = np.zeros((len(u), len(u))), []
+        for k, patch in enumerate(self.patches):
+            own = np.flatnonzero(owners == k)
+            covariance[np.ix_(own, own)] = patch.regression.covariance(inputs.take(own))
+        covariance = np.nan_to_num(covariance)
+        least = 1e-6 * np.abs(np.diag(covariance)).mean() + 1e-300
+        for _ in range(count):
+            variance = np.maximum(np.diag(covariance), least)
+            gain = importance @ covariance**2 / variance
+            gain[chosen] = -1
+            chosen.append(best := int(gain.argmax()))
+            covariance -= np.outer(covariance[best], covariance[best] / variance[best])
+        return np.array(chosen, dtype=int)
+
+    @property
+    def microseconds(self) -> float:
+        return (50 + self._size / 100) * self.walk.moves
+
+    @property
+    def least_round(self) -> int:
+        return (2 * len(self.slow) + 8) * len(self.patches)
+
+    @property
+    def _size(self) -> int:
+        return len(self.patches[0].regression.encoding.mean)
+
+    def _inputs(self, x: np.ndarray) -> Inputs:
+        return Inputs(x[:, self.slow], self.geometry.unconstrain(x)[:, self.slow])
+
+    def _emulated(self, regression: Regression, x: np.ndarray, inputs: Inputs) -> np.ndarray:
+        block = max(_MOST_NUMBERS // 8 // len(regression.encoding.mean), 1)
+        parts = np.split(np.arange(len(x)), range(block, len(x), block))
+        values = [self.comparison(x[rows], regression.predict(inputs.take(rows))) for rows in parts]
+        return self.geometry.energies(x, np.concatenate(values))
+
+    def _patch(
+        self,
+        data: Data,
+        rows: np.ndarray,
+        energy: np.ndarray,
+        typical: np.ndarray,
+        start: Choice,
+        rng: np.random.Generator,
+    ) -> Patch:
+        assert data.outputs is not None
+        relevance, good = data.relevance, rows[np.isfinite(energy[rows])]
+        remoteness = np.minimum(1 / relevance.squash(energy)[1], 1e12)
+        most = min(max(400, 16 * len(self.slow)), max(_MOST_NUMBERS // data.outputs.layout.size, 40))
+        # Of too many calls, the outlying ones say most, and the latest mend the last fit's errors.
+        period = self.geometry.space.period[self.slow]
+        z = Axes.fit(self._inputs(typical), period, 1, 1)(self._inputs(data.x[good]))
+        priority = np.clip(np.sum(z**2, 1), 0.3, 3) ** 2 * (1 + good / len(data.x)) / remoteness[good]
+        kept = np.sort(good[np.argsort(rng.exponential(size=len(good)) / priority)[:most]])
+        merit = remoteness[kept] * np.where(data.recent[kept], 1, 4) * rng.uniform(1, 2, len(kept))
+        tested = np.argsort(merit)[:_TESTED]
+        x, (true, slope) = data.x[kept[tested]], relevance.squash(energy[kept[tested]])
+
+        def loss(outputs: np.ndarray) -> float:
+            guessed = self.geometry.energies(x, self.comparison(x, outputs))
+            errors = np.minimum(np.abs(relevance.squash(guessed)[0] - true), 100)
+            return float(np.sqrt(slope) @ np.log1p(np.nan_to_num(errors, nan=100) / 0.05))
+
+        regression = Regression.fit(
+            self._inputs(data.x[kept]), data.outputs.read(data.ids[kept]), remoteness[kept],
+            self._inputs(typical), period, tested, loss, start,
+        )  # fmt: skip
+        poor = rows[~(energy[rows] < 2 * relevance.reach - relevance.top)][-400:]
+        inputs = self._inputs(data.x[poor])
+        guessed = self._emulated(regression, data.x[poor], inputs) if len(poor) else np.empty(0)
+        return Patch(regression, regression.axes(inputs.take(guessed < relevance.reach)))

@@ -1,0 +1,168 @@
+"""The default surrogate of one plain function: a network for each mode, fitted to its values."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+
+from ...core.compiled import on_cpu_in_double
+from ...core.geometry import Geometry, Mode, Whitening
+from ...core.space import Space
+from ...core.transform import Transform
+from ...mcmc.tempering import Tempering
+from ..differentiable import Differentiable
+from ..protocol import Data, Relevance, Surrogate
+from .chunks import flatten
+from .regression import (
+    Fit,
+    Size,
+    blank_wall,
+    blank_weights,
+    fit_values,
+    fit_wall,
+    rebase,
+    sizes,
+    smooth_energies,
+    widen,
+)
+from .squares import Network, SumOfSquares, inputs
+
+_ITERATIONS, _TRIAL_ITERATIONS = 24, 8
+_GOOD_FIT = 0.1  # nats: a network that fits its own data worse than this may grow
+_WALL_LEAK = 0.08  # of proposals: those that test a wall from behind keep it in the right place
+_WALL_SHARE = 0.02  # of proposals: fewer than this behind a wall are not worth a classifier
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Values(Differentiable):
+    networks: tuple[Network, ...]
+    decays: tuple[float, ...]
+
+    @classmethod
+    def begin(
+        cls, geometry: Geometry, modes: Sequence[Mode], data: Data, rng: np.random.Generator
+    ) -> Surrogate:
+        return Values.gaussians(geometry, [geometry.zero - mode.value for mode in modes], rng)
+
+    @staticmethod
+    def gaussians(geometry: Geometry, levels: Sequence[float], rng: np.random.Generator) -> Values:
+        """One for each whitening, with these energies at their centres."""
+        pairs = zip(geometry.whitenings, levels, strict=True)
+        networks = tuple(_blank(whitening, level, None, rng) for whitening, level in pairs)
+        return Values(geometry=geometry, networks=networks, decays=(1.0,) * len(networks))
+
+    def jax_energy(self) -> SumOfSquares:
+        # At their largest size, so that growth does not compile the walk again.
+        largest, rng = sizes(len(self.networks[0].base))[-1], np.random.default_rng(0)
+        padded = [net._replace(weights=widen(net.weights, largest, rng)) for net in self.networks]
+        return SumOfSquares(jax.tree.map(lambda *leaves: np.stack(leaves), *padded))
+
+    @on_cpu_in_double()
+    def fitted(self, data: Data, rng: np.random.Generator) -> Surrogate:
+        old = self.geometry
+        new = old.refitted(data.typical(old), rng, straighten=True)
+        u, energy = new.unconstrain(data.x), new.energies(data.x, data.values)
+        owners, relevant = new.owners(u), energy < data.relevance.reach
+        blocked = ~np.isfinite(data.values)
+        walled = self.networks[0].wall is not None or blocked[data.recent].mean() > _WALL_SHARE
+        networks, decays = [], []
+        for k, (net, decay) in enumerate(zip(self.networks, self.decays, strict=True)):
+            whitening, own = new.whitenings[k], owners == k
+            z = inputs(whitening, u, np)
+            distance = np.linalg.norm(z, axis=1)
+            radius = 1.5 * distance[own & relevant].max(initial=np.sqrt(new.space.dim) + 3)
+            starts = [rebase(net, old.transform, whitening, new.transform, rng)]
+            if new.transform is not old.transform:  # what it had learned may now mislead it
+                level = np.mean((energy - distance**2 / 2)[own & relevant & data.recent])
+                starts.append(_blank(whitening, level, _size_of(net), rng))
+            starts = [start._replace(radius=np.array(radius)) for start in starts]
+            usable = own & (distance < 2 * radius)
+            net, rows = starts[0], usable & np.isfinite(energy)
+            if rows.sum() > new.space.dim:
+                net, decay, _ = _best_fit(starts, decay, z[rows], energy[rows], data.trust[rows], data, rng)
+            if walled:
+                rows = usable & (blocked | relevant) & (data.trust == 1)
+                net = _with_wall(net, starts[0], z[rows], blocked[rows], data.blocked, rng)
+            networks.append(net)
+            decays.append(decay)
+        return replace(self, geometry=new, networks=tuple(networks), decays=tuple(decays))
+
+    @classmethod
+    def precompile(cls, space: Space) -> None:
+        """What a run on a standard Gaussian would compile, in the order that it is needed."""
+        rng, dim = np.random.default_rng(0), space.dim
+        mode = Mode(np.zeros(dim), np.eye(dim), 0.0, np.zeros(dim, dtype=bool))
+        values = Values.gaussians(Geometry.at(space, Transform.identity(dim), [mode]), [0.0], rng)
+        with on_cpu_in_double(), np.errstate(all="ignore"):
+            values.energy(values.tuned(np.zeros((1, dim)), Tempering(-4.0), rng)[1])
+            net, ones = values.networks[0], np.ones(2_000)  # as many rows as a large fit has
+            for size in sizes(len(net.base)):
+                if threading.main_thread().is_alive():  # or else the program waits to exit
+                    net = net._replace(weights=widen(net.weights, size, rng))
+                    z = rng.normal(size=(len(ones), len(net.base)))
+                    fit_values(net, z, ones, ones, Relevance(dim, 1), 1.0, 1, rng)
+
+
+def _blank(whitening: Whitening, level: float, size: Size | None, rng: np.random.Generator) -> Network:
+    width = len(whitening.centre) + len(whitening.angles)
+    weights = blank_weights(width, size or sizes(width)[0], rng)._replace(level=np.array(level))
+    radius = np.array(2 * np.sqrt(width) + 6)
+    return Network(whitening, np.eye(width, width + 1), radius, weights, None, np.ones(()))
+
+
+def _size_of(net: Network) -> Size:
+    return Size(len(net.weights.hidden), len(net.weights.gates), len(net.weights.shear))
+
+
+def _best_fit(
+    starts: list[Network],
+    decay: float,
+    z: np.ndarray,
+    energy: np.ndarray,
+    trust: np.ndarray,
+    data: Data,
+    rng: np.random.Generator,
+) -> Fit:
+    """From the most promising start. The network grows while it falls short with data enough."""
+
+    def fit(net: Network, decay: float, iterations: int) -> Fit:
+        return fit_values(net, z, energy, trust, data.relevance, decay, iterations, rng)
+
+    def shortfall(net: Network) -> float:
+        predicted, (target, slope) = smooth_energies(net, z), data.relevance.squash(energy)
+        errors = np.nan_to_num(data.relevance.squash(predicted)[0] - target, nan=np.inf)
+        return float(np.average(np.log1p(np.abs(errors)), weights=trust * slope**2))
+
+    net = starts[0]
+    if len(starts) > 1:
+        net = min((fit(start, decay, _TRIAL_ITERATIONS).network for start in starts), key=shortfall)
+    found, relevant = fit(net, decay, _ITERATIONS), np.sum(energy < data.relevance.reach)
+    for size in sizes(len(net.base)):
+        net = found.network
+        if size > _size_of(net) and found.error > max(_GOOD_FIT, 1.1 * data.noise):
+            if relevant < 0.7 * flatten(net.weights).size:
+                break
+            found = fit(net._replace(weights=widen(net.weights, size, rng)), found.decay, _ITERATIONS)
+    return found
+
+
+def _with_wall(
+    net: Network,
+    earlier: Network,
+    z: np.ndarray,
+    blocked: np.ndarray,
+    leak: float,
+    rng: np.random.Generator,
+) -> Network:
+    """Refitted, and made firmer or softer to let through nearer the wanted share."""
+    factor = np.clip(np.sqrt(leak / _WALL_LEAK), 0.7, 1.6) if earlier.wall else 1
+    firmness = np.asarray(np.clip(earlier.firmness * factor, 0.7, len(net.base) + 2))
+    wall = earlier.wall if earlier.wall and earlier.wall.head.any() else None
+    if not blocked.any():
+        return net._replace(wall=blank_wall(z.shape[1], rng), firmness=firmness)
+    wall = fit_wall(wall or blank_wall(z.shape[1], rng), net.radius, z, blocked)
+    return net._replace(wall=wall, firmness=firmness)
