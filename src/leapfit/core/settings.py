@@ -60,7 +60,7 @@ class Settings:
     """The nominal time, for each true call, that balanced subsampling may spend on longer paths."""
 
     # Tail checks
-    end_mass: tuple[float, float] = (1e-4, 3e-3)
+    end_mass: float = 3e-3
     """The surrogate's mass beyond the places where an end is checked: well past a 95% interval."""
     end_tolerance: float = 1.0
     """Nats, on top of the usual error, by which the surrogate may be wrong at an end."""

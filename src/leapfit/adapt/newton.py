@@ -1,0 +1,252 @@
+"""From a point to the middle of a mode, with its scales: Newton's method, in batches.
+
+Differences span about half a standard deviation, and so see past small jumps and noise. Everything
+here is a `Search`: a generator that yields points and is sent their log-densities.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Generator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ..core.geometry import Mode
+from ..core.settings import SETTINGS
+
+T = TypeVar("T")
+Search = Generator[np.ndarray, np.ndarray, T]
+Stop = Callable[[np.ndarray, float], Search[bool]]  # from a point and its value
+
+_LINE = np.array([0.01, 0.05, 0.2, 0.5, 1.0, 1.6, 3.0, 8.0])
+_FIRST_PASSES, _LATER_PASSES = 16, 2
+_PATIENCE, _REPEATS, _MOST_ITERATIONS = 4, 4, 200
+_TOLERANCE = 25.0  # how far a measured second difference may be from the wanted one
+
+
+class Differences(NamedTuple):
+    """What was measured along the columns of `steps`."""
+
+    steps: np.ndarray
+    ahead: np.ndarray  # the change in value at +step
+    behind: np.ndarray  # and at -step
+    blocked: np.ndarray  # +1 or -1 where a wall is in that direction, else 0
+    endless: np.ndarray  # no step was long enough to find any curvature
+    pairs: np.ndarray  # the change at the sum of two steps, or NaN
+
+    @property
+    def slope(self) -> np.ndarray:
+        return (self.ahead - self.behind) / 2
+
+    @property
+    def curvature(self) -> np.ndarray:
+        return -(self.ahead + self.behind)
+
+
+def maximise(
+    centre: np.ndarray,
+    value: float,
+    steps: np.ndarray,
+    period: np.ndarray,
+    noise: float,
+    budget: float,
+    stop: Stop | None = None,
+) -> Search[Mode | None]:
+    """With about `budget` points. Gives None where `stop` says that the way is known.
+
+    The mode returned is the one with most mass along the way, not the highest: the highest point
+    of a funnel is far down its neck.
+    """
+    dim = len(centre)
+    if noise:  # one lucky value would pass for a sharp peak along every axis
+        repeats = yield np.tile(centre, (_REPEATS, 1))
+        value = float(np.median(np.r_[value, repeats[np.isfinite(repeats)]]))
+    pairs = dim * (dim - 1) // 2
+    best, most_mass, endless = None, -math.inf, np.zeros(dim, dtype=bool)
+    last: tuple[np.ndarray, Differences] | None = None
+    since_hessian, since_better, stalled = 0, 0, False
+    for iteration in range(_MOST_ITERATIONS):
+        drop = _drop(value, noise)
+        since_hessian, since_better, budget = since_hessian + 1, since_better + 1, budget - 2 * dim
+        # Hessians get about as many points as gradients do, and one confirms the top.
+        measured = (stalled or since_hessian > dim / 8) and 0 < pairs < budget and noise < 0.1
+        passes = _LATER_PASSES if iteration else _FIRST_PASSES
+        found = yield from _differences(centre, value, steps, drop, period / 8, passes, noise, measured and iteration > 0)
+        endless = endless if iteration else found.endless
+        # `shape` takes units of the steps to units of standard deviations.
+        shape = np.diag(np.clip(np.abs(found.curvature) / drop, 1 / 16, 1e4) ** -0.5) / drop**0.5
+        mass = Mode(centre, found.steps @ shape, value, endless).log_mass
+        if measured:
+            hessian = yield from _hessian(centre, value, found)
+            shape = shape @ _inverse_root(shape @ hessian @ shape)
+            since_hessian, budget = 0, budget - pairs
+        elif last is not None:
+            shape = _secant_update(shape, found, *last, noise)
+        root = found.steps @ shape
+        if best is None or mass > most_mass - 0.5:
+            since_better *= mass < most_mass + 0.5
+            best, most_mass = Mode(centre, root, value, endless), max(mass, most_mass)
+        if endless.any() or since_better >= _PATIENCE + dim // 8 or budget < 2 * dim:
+            break
+
+        slope = np.where(found.slope * found.blocked > 0, 0, found.slope)
+        direction = root @ (slope @ shape)
+        gain, small = 0.0, max(SETTINGS.small_gain, 2 * noise)
+        if 0.5 * np.sum((slope @ shape) ** 2) > small:
+            length, gain = yield from _line_search(centre, value, direction)
+            if noise and gain:  # the best of several noisy values is too high
+                gain = (yield (centre + length * direction)[None])[0] - value
+                length, gain = (length, gain) if np.isfinite(gain) else (0, 0)
+            last = (length * direction, found)
+            centre, value, budget = centre + last[0], value + gain, budget - len(_LINE)
+        if stop and (yield from stop(centre, value)):
+            return None
+        if gain <= small and (stalled or measured):
+            break
+        stalled, steps = gain <= small, root * math.sqrt(drop)
+    assert best is not None
+    return (yield from _trimmed(best, drop, period, noise))
+
+
+def first_steps(
+    x: np.ndarray, value: float, steps: np.ndarray, period: np.ndarray, noise: float
+) -> Search[np.ndarray]:
+    """For columns of `steps` along single parameters: the length at which the density curves."""
+    found = yield from _differences(x, value, steps, _drop(value, noise), period, _FIRST_PASSES, noise)
+    return found.steps @ ~found.endless
+
+
+def _drop(value: float, noise: float) -> float:
+    """The second difference to look for: half a standard deviation, or clear of the noise."""
+    return max(0.25, 16 * noise, 1e-10 * abs(value))
+
+
+def _trimmed(mode: Mode, drop: float, period: np.ndarray, noise: float) -> Search[Mode]:
+    """Shorten any axis along which the density, though flat at the top, soon falls away."""
+    steps = mode.root * math.sqrt(4 * drop)
+    found = yield from _differences(mode.centre, mode.value, steps, 4 * drop, period / 4, 3, noise)
+    stretch = np.abs(found.steps).max(0) / np.abs(steps).max(0)
+    fitting = stretch * np.sqrt(4 * drop / np.maximum(found.curvature, 4 * drop))
+    return mode._replace(root=mode.root * np.where(fitting < 0.5, fitting, 1))
+
+
+def _line_search(centre: np.ndarray, value: float, direction: np.ndarray) -> Search[tuple[float, float]]:
+    """The best multiple of `direction`, and what it gains."""
+    lengths, best = _LINE, (0.0, 0.0)
+    for _ in range(3):
+        gains = (yield centre + lengths[:, None] * direction) - value
+        if gains.max() <= best[1]:
+            if best[1]:
+                break
+            lengths = lengths * _LINE[0] / _LINE[-1] / 3
+            continue
+        best = lengths[gains.argmax()], gains.max()
+        if gains.argmax() < len(lengths) - 1 or lengths[-1] < 1:
+            break
+        lengths = lengths[-1] * 2.0 ** np.arange(1, len(_LINE) + 1)
+    return best
+
+
+def _differences(
+    centre: np.ndarray,
+    value: float,
+    steps: np.ndarray,
+    drop: float,
+    longest: np.ndarray,
+    passes: int,
+    noise: float,
+    with_pairs: bool = False,
+) -> Search[Differences]:
+    """Stretch each column of `steps` until its second difference is about `drop`.
+
+    `with_pairs` adds a Hessian's points to the first batch, in the hope that the steps will do.
+    """
+    dim = steps.shape[1]
+    limit = 1 / np.max(np.abs(steps) / longest[:, None], axis=0)
+    stretch, measured = np.minimum(1.0, limit), np.ones(dim)
+    too_short, too_long = np.zeros(dim), np.full(dim, np.inf)
+    ahead, behind, blocked = np.zeros((3, dim))
+    todo, pairs = np.arange(dim), np.full((dim, dim), np.nan)
+    for done in range(passes):
+        measured[todo] = stretch[todo]
+        moves = (steps[:, todo] * stretch[todo]).T
+        i, j = np.triu_indices(dim if with_pairs and not done else 0, 1)
+        changes = (yield centre + np.vstack([moves, -moves, moves[i] + moves[j]])) - value
+        forth, back, both = np.split(changes, [len(todo), 2 * len(todo)])
+        pairs[todo], pairs[:, todo] = np.nan, np.nan
+        pairs[i, j] = both
+        ahead[todo], behind[todo], blocked[todo] = yield from _past_walls(centre, value, moves, forth, back)
+        # With its back to a wall, a density can fall off with no curvature at all.
+        size = np.maximum(np.abs(ahead + behind), blocked * (ahead - behind) / 2)
+        size = np.where(np.isfinite(ahead + behind), size, np.inf)
+        # Noise passes for curvature unless the step is long enough to rise well above it.
+        short = (size < max(drop / _TOLERANCE, 7 * noise)) & (measured < limit)
+        long = size > drop * _TOLERANCE
+        too_short, too_long = np.where(short, measured, too_short), np.where(long, measured, too_long)
+        todo = np.flatnonzero((short | long) & (too_long > 2 * too_short))
+        if not len(todo):
+            break
+        boldest = 10.0 ** min(done + 2, 8)
+        stretch = measured * np.clip(np.sqrt(drop / size), 1 / boldest, boldest)
+        stretch = np.where(np.isfinite(size), stretch, measured * 10 / boldest)
+        inside = (stretch > 1.3 * too_short) & (stretch < too_long / 1.3)
+        bracketed = (too_short > 0) & np.isfinite(too_long)
+        stretch = np.where(bracketed & ~inside, np.sqrt(too_short * too_long), stretch)
+        stretch = np.minimum(stretch, limit)
+    lost = ~np.isfinite(ahead + behind)
+    ahead[lost] = behind[lost] = -drop / 2
+    measured[lost] = np.where(too_short > 0, too_short, measured / 10)[lost]
+    redo = lost | (blocked > 0)
+    pairs[redo], pairs[:, redo] = np.nan, np.nan
+    return Differences(steps * measured, ahead, behind, blocked, short & np.isinf(too_long), pairs)
+
+
+def _past_walls(
+    centre: np.ndarray, value: float, moves: np.ndarray, ahead: np.ndarray, behind: np.ndarray
+) -> Search[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Take a second step away from a wall, and continue that parabola through it."""
+    blocked = np.isfinite(behind) * 1.0 - np.isfinite(ahead)
+    if (walled := np.flatnonzero(blocked)).size:
+        side = blocked[walled]
+        near = np.where(side > 0, behind[walled], ahead[walled])
+        far = (yield centre - 2 * side[:, None] * moves[walled]) - value
+        ahead[walled] = np.where(side > 0, far - 3 * near, near)
+        behind[walled] = np.where(side > 0, near, far - 3 * near)
+    return ahead, behind, blocked
+
+
+def _hessian(centre: np.ndarray, value: float, found: Differences) -> Search[np.ndarray]:
+    """Of minus the log-density, in units of the steps: one point for each pair."""
+    side = np.where(found.blocked > 0, -1.0, 1.0)
+    steps, single = (found.steps * side).T, np.where(side > 0, found.ahead, found.behind)
+    i, j = np.triu_indices(len(centre), 1)
+    both = found.pairs[i, j]
+    if (lacking := np.isnan(both)).any():
+        both[lacking] = (yield centre + steps[i[lacking]] + steps[j[lacking]]) - value
+    cross = (single[i] + single[j] - both) * side[i] * side[j]
+    hessian = np.diag(found.curvature)
+    hessian[i, j] = hessian[j, i] = np.where(np.isfinite(cross), cross, 0)
+    return hessian
+
+
+def _inverse_root(hessian: np.ndarray) -> np.ndarray:
+    """For a Hessian with about a unit diagonal. Negative curvature counts by its size."""
+    eigenvalues, axes = np.linalg.eigh(hessian)
+    return axes / np.sqrt(np.clip(np.abs(eigenvalues), 1e-4, 1e8))
+
+
+def _secant_update(
+    shape: np.ndarray, found: Differences, move: np.ndarray, earlier: Differences, noise: float
+) -> np.ndarray:
+    """BFGS, applied to a square root of the inverse Hessian."""
+    root = found.steps @ shape
+    old_gradient = np.linalg.solve(earlier.steps.T, earlier.slope)
+    s = np.linalg.solve(root, move)
+    y = (old_gradient @ found.steps - found.slope) @ shape
+    # After short steps or a short move `y` is mostly noise, and would flatten the shape to a plane.
+    if noise and noise * np.abs(np.linalg.solve(earlier.steps, root)).max() > 1:
+        return shape
+    if not s @ y > max(1e-4 * max(s @ s, y @ y), 4 * noise):
+        return shape
+    return shape + np.outer(shape @ s, s / math.sqrt((s @ s) * (s @ y)) - y / (s @ y))

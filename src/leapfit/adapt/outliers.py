@@ -1,0 +1,87 @@
+"""Signs of another mode: a dense point beyond a valley, or one far above all that was known."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.geometry import Mode, Whitening
+from ..core.settings import SETTINGS
+from ..core.transform import Transform
+from .modes import ModeFinder
+from .proposal import Proposal
+from .rounds import Asking, Context
+from .state import Findings, WarmUp
+
+_FAR = 2.0  # standard deviations past a mode's typical set
+_OUTDONE = (
+    "The first optimisation ended in a minor mode, so the run began again at a far better one. "
+    "There may be more: multimodal=True searches the bounds for them."
+)
+
+
+def follow_outliers(
+    state: WarmUp, ids: np.ndarray, context: Context
+) -> Asking[tuple[Findings, Transform, list[Mode]]]:
+    """Optimise from any such point among the calls `ids`. Gives all modes, if they have changed."""
+    proposal, findings, calls = state.proposal, state.findings, context.calls
+    geometry, transform = proposal.geometry, replace(proposal.geometry.transform, straightening=None)
+    affordable = context.calls_left > 2 * proposal.surrogate.least_round + 2 * len(context.problem.costly) ** 2
+    if not len(ids) or not affordable or len(geometry.whitenings) >= SETTINGS.most_modes:
+        return findings, transform, []
+    x = calls.points[ids]
+    true = geometry.energies(x, context.values(ids))
+    surprise = _surprise(proposal, x, true)
+    lowest = proposal.hot.floor + SETTINGS.floor_depth
+    higher = true.min() < lowest - SETTINGS.astonishing - 4 * findings.noise
+    if not higher and not surprise.max() > SETTINGS.astonishing:
+        return findings, transform, []
+
+    start = ids[[true.argmin() if higher else surprise.argmax()]]
+    finder = ModeFinder(context, transform, findings.noise, context.calls_left / 4)
+    known = _known_modes(proposal, transform)
+    if not higher:
+        (u,), (height,) = finder.locate(start)
+        pool = geometry.constrain(proposal.pool)
+        gaps = np.linalg.norm(geometry.whitenings[0].whiten(proposal.pool) - geometry.whitenings[0].whiten(geometry.unconstrain(calls.points[start])), axis=1)
+        near = pool[np.argsort(gaps)[:2]]
+        heights = proposal.log_density(near, proposal.plain) + transform.log_jacobian(near)
+        if not (yield from finder.parted(transform.unconstrain(near), heights, u, height)).all():
+            return findings, transform, []
+    yield from finder.optimise_from(start)
+    (mode,) = finder.modes
+    # No density has more entropy than the Gaussian of its covariance, which bounds its mass.
+    known_mass = np.logaddexp.reduce([each.log_mass for each in known])
+    if mode.log_mass > known_mass + SETTINGS.worthless_mode:
+        told = context.problem.multimodal or _OUTDONE in findings.notes
+        return findings._replace(notes=findings.notes + (_OUTDONE,) * (not told)), transform, [mode]
+    centre = transform.constrain(mode.centre[None])
+    energy = geometry.energies(centre, mode.value - transform.log_jacobian(centre))
+    new = _surprise(proposal, centre, energy)[0] > SETTINGS.astonishing
+    if new and mode.log_mass > known_mass - SETTINGS.worthless_mode / 2:
+        return findings, transform, [*known, mode]
+    # The tip of a curved ridge also lies beyond a valley.
+    return findings._replace(fruitless=findings.fruitless + 1), transform, []
+
+
+def _surprise(proposal: Proposal, x: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """How far the surrogate is too low, at points of high density far from every mode."""
+    u, whitenings = proposal.geometry.unconstrain(x), proposal.geometry.whitenings
+    distance = np.min([np.linalg.norm(each.whiten(u), axis=1) for each in whitenings], axis=0)
+    striking = (distance > np.sqrt(x.shape[1]) + _FAR) & (true < proposal.relevance.reach)
+    return np.where(striking, proposal.surrogate.energy(u) - true, 0)
+
+
+def _known_modes(proposal: Proposal, transform: Transform) -> list[Mode]:
+    """The Gaussian of each mode's draws, in the coordinates of `transform`."""
+    geometry, space = proposal.geometry, proposal.geometry.space
+    x, owners = geometry.constrain(proposal.pool), geometry.owners(proposal.pool)
+    heights = proposal.log_density(x, proposal.plain) + transform.log_jacobian(x)
+    modes = []
+    for k in np.unique(owners):
+        u, whitening = transform.unconstrain(x[owners == k]), geometry.whitenings[k]
+        whitening = Whitening.fit(space, u) if geometry.transform.straightening else whitening.moved(space, u)
+        height = float(heights[owners == k].mean() + space.dim / 2)
+        modes.append(Mode(whitening.centre, whitening.root, height, np.zeros(space.dim, dtype=bool)))
+    return modes

@@ -1,0 +1,120 @@
+"""A surrogate made ready to propose from: its energy levels, its tuned walk, and draws of it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from ..core.geometry import Geometry
+from ..core.settings import SETTINGS
+from ..mcmc.exact import Move
+from ..mcmc.tempering import Tempering
+from ..surrogates.protocol import Relevance, Surrogate
+
+_PLAIN_DRAWS = 192
+
+
+def gaussian_relevance(lowest: float, dim: int) -> Relevance:
+    """The levels of a Gaussian whose least energy is `lowest`."""
+    return Relevance(lowest + float(stats.gamma.ppf(SETTINGS.bulk, dim / 2)), 2 + math.sqrt(dim / 2))
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """Points are in unconstrained coordinates, unless they are called `x`."""
+
+    surrogate: Surrogate
+    relevance: Relevance
+    hot: Tempering  # raises the energy of draws by about three standard deviations
+    hot_pool: np.ndarray
+    hot_weights: np.ndarray  # that turn it into draws of the surrogate itself; they sum to 1
+    pool: np.ndarray  # such draws
+
+    @classmethod
+    def tuned(
+        cls,
+        surrogate: Surrogate,
+        starts: np.ndarray,
+        lowest: float,
+        earlier: Relevance,
+        rng: np.random.Generator,
+    ) -> Proposal:
+        """`lowest` is the least true energy seen, and `earlier` the levels as they were."""
+        geometry, floor = surrogate.geometry, lowest - SETTINGS.floor_depth
+        hot, plain = Tempering(floor, floor, earlier.reach, _easing(earlier)), Tempering(floor)
+        surrogate, hot_pool = surrogate.tuned(starts, hot, rng)
+        energies = surrogate.energy(hot_pool)
+        usable = np.isfinite(energies) & geometry.transform.interior(geometry.constrain(hot_pool))
+        hot_pool = hot_pool[usable] if usable.any() else starts
+        energies = np.minimum(surrogate.energy(hot_pool), 1e100)
+        log_weights = hot(energies) - plain(energies)
+        weights = np.exp(log_weights - np.logaddexp.reduce(log_weights))
+        weights /= weights.sum()
+        pool = _transition(surrogate, rng.choice(hot_pool, _PLAIN_DRAWS, p=weights), plain, rng, 1)
+        energies = plain(np.minimum(surrogate.energy(pool), 1e100))
+        # A hole in the surrogate must not drag the levels below those of a Gaussian.
+        least = gaussian_relevance(lowest, geometry.space.dim)
+        top = max(float(np.quantile(energies, SETTINGS.bulk)), least.top - 2)
+        relevance = Relevance(top, max(2 + float(np.minimum(energies, top + 10).std()), least.fade))
+        return cls(surrogate, relevance, hot, hot_pool, weights, pool)
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.surrogate.geometry
+
+    @property
+    def plain(self) -> Tempering:
+        return Tempering(self.hot.floor)
+
+    @property
+    def cool(self) -> Tempering:
+        """For chains: eased only in the tails, where too few proposals cost more than too many."""
+        relevance = self.relevance
+        return Tempering(self.hot.floor, relevance.top, relevance.reach, _easing(relevance) / 2)
+
+    def transition(
+        self, u: np.ndarray, tempering: Tempering, rng: np.random.Generator, share: float = 1.0
+    ) -> np.ndarray:
+        return _transition(self.surrogate, u, tempering, rng, share)
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Fresh draws of the surrogate, in the user's units."""
+        starts = np.resize(rng.permutation(self.pool), (count, self.pool.shape[1]))
+        return self.geometry.constrain(self.transition(starts, self.plain, rng) if count else starts)
+
+    def log_density(self, x: np.ndarray, tempering: Tempering) -> np.ndarray:
+        """In the user's units, and on the scale of the true values."""
+        geometry = self.geometry
+        energy = tempering(self.surrogate.energy(geometry.unconstrain(x)))
+        return geometry.zero - energy - geometry.transform.log_jacobian(x)
+
+    def log_weights(self, x: np.ndarray, values: np.ndarray, tempering: Tempering) -> np.ndarray:
+        """log p - log q. It is -inf where a call had no value."""
+        return np.where(np.isfinite(values), values - self.log_density(x, tempering), -np.inf)
+
+    def move(self, rng: np.random.Generator, share: float) -> Move:
+        """The kernel of the exact step. It is reversible for the cool density."""
+        geometry, cool = self.geometry, self.cool
+
+        def move(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            y = geometry.constrain(self.transition(geometry.unconstrain(x), cool, rng, share))
+            before, after = np.split(self.log_density(np.vstack([x, y]), cool), 2)
+            sound = np.isfinite(before - after)
+            return np.where(sound[:, None], y, x), np.where(sound, before - after, 0)
+
+        return move
+
+
+def _easing(relevance: Relevance) -> float:
+    return 2.8 / (relevance.fade + 0.8)
+
+
+def _transition(
+    surrogate: Surrogate, u: np.ndarray, tempering: Tempering, rng: np.random.Generator, share: float
+) -> np.ndarray:
+    """No call can correct the surrogate where points round to a bound, so moves there fail."""
+    moved, transform = surrogate.transition(u, tempering, rng, share), surrogate.geometry.transform
+    return np.where(transform.interior(transform.constrain(moved))[:, None], moved, u)

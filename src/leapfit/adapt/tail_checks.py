@@ -1,0 +1,165 @@
+"""True calls where the chains do not go.
+
+A surrogate that is too narrow makes only good proposals, and all chains share it, so neither the
+acceptance nor R-hat shows the fault. Four kinds of check do:
+
+- *Tips* are draws of the surrogate from its far tail, at each end of each parameter. If the truth
+  is much higher there, the surrogate lacks mass. If it is much lower, the surrogate has lost the
+  ridge, and nobody knows yet where that goes. Either way the end stays open, and the refit follows
+  the ridge further. It is closed only when the true density has been seen to die away.
+- A point *beyond* each tip continues the ridge, in case the surrogate cuts it off sharply.
+- *Tempered* draws weigh the mass that the surrogate lacks anywhere, by importance sampling.
+- *Blind* steps owe nothing to the learned energy.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.settings import SETTINGS
+from .proposal import Proposal
+from .rounds import Context
+
+TIP, BEYOND, TEMPERED, BLIND = range(4)
+
+
+class Checks(NamedTuple):
+    x: np.ndarray
+    kinds: np.ndarray
+    ends: np.ndarray  # that each belongs to, or -1
+
+
+class Outcome(NamedTuple):
+    ends: np.ndarray  # how far out each has now been checked
+    missing_mass: tuple[float, int]  # summed over the tempered checks; their number
+    outliers: bool  # some point as dense as the bulk was badly underrated
+
+
+class Ends:
+    """Both ends of each costly parameter in each mode, as the surrogate has them."""
+
+    def __init__(self, proposal: Proposal, context: Context) -> None:
+        geometry, problem = proposal.geometry, context.problem
+        self._proposal, self._rng = proposal, context.rng
+        columns = problem.costly[~problem.space.periodic[problem.costly]]  # a circle has no ends
+        grid = np.meshgrid(range(len(geometry.whitenings)), columns, [1, -1], indexing="ij")
+        self._modes, self._columns, self._signs = (axis.ravel() for axis in grid)
+        owners = geometry.owners(proposal.hot_pool)
+        self._own = owners == self._modes[:, None]
+        self._along = np.where(self._own, self.positions(geometry.constrain(proposal.hot_pool)), -np.inf)
+
+    def __len__(self) -> int:
+        return len(self._modes)
+
+    def positions(self, x: np.ndarray) -> np.ndarray:
+        """(ends, points): how far out each point is."""
+        return (x[:, self._columns] * self._signs).T
+
+    def open(self, checked: np.ndarray) -> np.ndarray:
+        """Those that have much mass beyond where they were checked."""
+        beyond = (self._along > checked[:, None]) @ self._proposal.hot_weights
+        return np.flatnonzero(beyond > 3 * SETTINGS.end_mass)
+
+    def present(self) -> np.ndarray:
+        return self.open(np.full(len(self), -np.inf))
+
+    def points(self, end: int, count: int) -> np.ndarray:
+        """One point beyond the end, then `count - 1` tips."""
+        rng, pool = self._rng, self._proposal.hot_pool
+        order = np.argsort(-self._along[end])[: self._own[end].sum()]
+        weights = self._proposal.hot_weights[order]
+        far = max(int(np.sum(np.cumsum(weights) <= SETTINGS.end_mass)), count)
+        chosen = np.argsort(-np.log(weights[:far]) - rng.gumbel(size=len(weights[:far])))
+        tips = pool[np.resize(order[chosen], count - 1)]
+        band = max(len(order) // 8, 1)
+        gaps = self._proposal.geometry.space.offset(pool[np.resize(order, 2 * band)], tips[0])
+        outward = gaps[:band].mean(0) - gaps[band:].mean(0)
+        return np.vstack([tips[0] + rng.uniform(0.3, 0.9) * outward, tips])
+
+    def neglected(self, draws: np.ndarray) -> int | None:
+        """A parameter of which the rows `draws` have far too few in some tail."""
+        pool, weights = self._proposal.geometry.constrain(self._proposal.hot_pool), self._proposal.hot_weights
+        for column, expected, found in zip(self._columns, self.positions(pool), self.positions(draws), strict=True):
+            edge = np.quantile(expected, SETTINGS.bulk, weights=weights, method="inverted_cdf")
+            if np.mean(found > edge) < weights[expected > edge].sum() / 3:
+                return int(column)
+        return None
+
+
+def plan(
+    proposal: Proposal, ends: Ends, chosen: np.ndarray, each: int, others: int, context: Context
+) -> Checks:
+    """`each` calls at each of the ends `chosen`, and `others` that are tempered or blind."""
+    rng, geometry = context.rng, proposal.geometry
+    blind = others // 4
+    rows = rng.permutation(len(proposal.hot_pool))[: max(256, 2 * others)]
+    tempered = min(others - blind, len(rows))
+    blind = others - tempered
+    called = np.flatnonzero(context.calls.rows["called"])[-2_000:]
+    called = context.calls.points[called][geometry.transform.interior(context.calls.points[called])]
+    importance = np.sqrt(proposal.hot_weights[rows] / proposal.hot_weights.max())
+    unsure = proposal.surrogate.most_unsure(proposal.hot_pool[rows], importance, geometry.unconstrain(called), tempered)
+    u = np.vstack(
+        [
+            *(ends.points(end, each) for end in chosen),
+            proposal.hot_pool[rows[unsure]],
+            *(_blind_step(proposal, rng) for _ in range(blind)),
+        ]
+    )
+    kinds = np.r_[np.tile([BEYOND] + [TIP] * (each - 1), len(chosen)), [TEMPERED] * tempered, [BLIND] * blind]
+    return Checks(geometry.constrain(u), kinds, np.r_[np.repeat(chosen, each), [-1] * others].astype(int))
+
+
+def judge(
+    proposal: Proposal,
+    ends: Ends,
+    checked: np.ndarray,
+    checks: Checks,
+    values: np.ndarray,
+    usual: np.ndarray,
+    noise: float,
+) -> Outcome:
+    """`usual` holds log p - log q at draws of the surrogate."""
+    usual, relevance = usual[np.isfinite(usual)], proposal.relevance
+    middle, upper = np.quantile(usual, [0.5, 0.84]) if len(usual) else (0.0, 0.0)
+    scatter = float(np.clip(upper - middle, noise, max(1, noise)))
+    true = proposal.geometry.energies(checks.x, values) + middle
+    predicted = proposal.surrogate.energy(proposal.geometry.unconstrain(checks.x))
+    errors = proposal.plain(predicted) - true
+    underrated = proposal.cool(predicted) - true > SETTINGS.underrated + 2.5 * scatter
+
+    checked, positions = checked.copy(), ends.positions(checks.x)
+    tolerance = SETTINGS.end_tolerance + 2 * scatter
+    for end in np.unique(checks.ends[checks.ends >= 0]):
+        own = checks.ends == end
+        tips = own & (checks.kinds == TIP)
+        seen = errors[tips & np.isfinite(true)]  # at a wall, the ridge has ended
+        wrong = len(seen) and abs(seen.max()) > tolerance
+        cut = (own & underrated & (true < relevance.top + SETTINGS.fringe)).any()
+        checked[end] = -np.inf if wrong or cut else max(checked[end], positions[end, tips].max())
+
+    pool = proposal.surrogate.energy(proposal.hot_pool)
+    known = np.logaddexp.reduce(proposal.hot(pool) - proposal.plain(pool)) - math.log(len(pool))
+    tempered = checks.kinds == TEMPERED
+    missing = np.exp(proposal.hot(predicted) - true - known)[tempered & underrated].sum()
+    outliers = (underrated & ~tempered & (true < relevance.top)).any()
+    return Outcome(checked, (float(missing), int(tempered.sum())), bool(outliers))
+
+
+def lacks_mass(missing_mass: tuple[float, int]) -> bool:
+    return missing_mass[0] > SETTINGS.missing_mass * missing_mass[1]
+
+
+def _blind_step(proposal: Proposal, rng: np.random.Generator) -> np.ndarray:
+    """A step of a random walk, a step outwards, or a draw from a mode's widened Gaussian."""
+    space, whitenings = proposal.geometry.space, proposal.geometry.whitenings
+    u, whitening = rng.choice(proposal.hot_pool), whitenings[rng.integers(len(whitenings))]
+    step, kind = whitening.draw(1, rng)[0] - whitening.centre, rng.random()
+    if kind < 0.3:
+        return u + 10 ** rng.uniform(-1.5, 0.3) * step
+    if kind < 0.5 and len(whitenings) == 1:
+        return whitening.centre + 2 ** rng.uniform(0.2, 1.5) * space.offset(u, whitening.centre)
+    return whitening.centre + (1 + rng.exponential(3 / math.sqrt(space.dim))) * step

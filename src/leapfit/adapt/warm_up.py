@@ -1,0 +1,230 @@
+"""Warm-up: adaptive importance sampling. Draw from the surrogate, call, check its tails, refit.
+
+None of its calls is ever a draw, so it may adapt as it likes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import stats
+
+from ..core.calls import CHECK, EMULATED, EXPLORE, REUSED, SAMPLING, START
+from ..core.geometry import Geometry, Mode
+from ..core.settings import SETTINGS
+from ..core.transform import Transform
+from ..surrogates.protocol import Data, Relevance, Surrogate
+from . import tail_checks
+from .chains import take_steps
+from .proposal import Proposal, gaussian_relevance
+from .rounds import Asking, Context, ask, together
+from .state import Findings, Trial, WarmUp
+
+_CHAIN_CALLS = 256  # in a round, at least, for a surrogate that learns from its chains
+_BLOCKED_ERROR = 2.0  # nats: what a draw with no value counts for in the surrogate's error
+
+
+def begin_warm_up(
+    context: Context, findings: Findings, transform: Transform, modes: Sequence[Mode]
+) -> WarmUp:
+    space, rng = context.problem.space, context.rng
+    geometry = Geometry.at(space, transform, modes)
+    u = np.vstack([whitening.draw(64 + 8 * space.dim, rng) for whitening in geometry.whitenings])
+    x = geometry.constrain(np.vstack([[mode.centre for mode in modes], u]))
+    pool, chains = x[transform.interior(x)], np.empty((context.problem.chains, 0), dtype=int)
+    if findings.first_spread is None:
+        # A parameter that changes nothing has, in effect, spread without end already.
+        findings = findings._replace(first_spread=np.where(modes[0].endless, 0, geometry.spread(pool)))
+    data = _data(context, findings, gaussian_relevance(0, space.dim), pool, chains, 0.0)
+    surrogate = context.kind.begin(geometry, modes, data, rng)
+    # A warm start, a store or an earlier warm-up may have left calls enough to learn from.
+    experienced = len(data.typical(geometry)) > 6 * space.dim + 20
+    if experienced and surrogate.improves:
+        surrogate = surrogate.fitted(data, rng)
+    proposal = _tuned(surrogate, data, rng)
+    ends = np.full(len(tail_checks.Ends(proposal, context)), -np.inf)
+    expected = 0.0 if experienced or not surrogate.improves else math.inf
+    return WarmUp(findings, proposal, ends, chains, context.calls.n_evals, expected_error=expected)
+
+
+def refitted(state: WarmUp, context: Context) -> WarmUp:
+    if not state.stale:
+        return state
+    proposal, blocked = state.proposal, state.trial.blocked if state.trial else 0.0
+    pool = proposal.geometry.constrain(proposal.hot_pool)
+    data = _data(context, state.findings, proposal.relevance, pool, state.chains, blocked)
+    proposal = _tuned(proposal.surrogate.fitted(data, context.rng), data, context.rng)
+    return replace(state, proposal=proposal, trial=None, stale=False)
+
+
+def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.ndarray]]:
+    """Refit, and put the new surrogate on trial. Also gives the ids of the checks."""
+    state = refitted(state, context)
+    proposal, calls, rng = state.proposal, context.calls, context.rng
+    ends = tail_checks.Ends(proposal, context)
+    draws, chosen, each, others = _allot(state, ends, context)
+    checks = tail_checks.plan(proposal, ends, chosen, each, others, context)
+    tried, checked = yield from together([ask(proposal.draw(draws, rng), EXPLORE), ask(checks.x, CHECK)])
+
+    errors = proposal.log_weights(calls.points[tried], context.values(tried), proposal.plain)
+    noise, values = state.findings.noise, context.values(checked)
+    outcome = tail_checks.judge(proposal, ends, state.ends, checks, values, errors, noise)
+    gap = outcome.outliers or tail_checks.lacks_mass(outcome.missing_mass)
+    passed = not gap and not len(ends.open(outcome.ends)) and draws >= SETTINGS.fewest_trials
+    # What the prior rules out costs no call, and approximate draws avoid it too.
+    paid = errors[calls.rows["called"][tried] & np.isfinite(calls.rows["log_prior"][tried])]
+    trial = Trial(tried, _acceptance(paid, noise), _error(paid), float(np.isinf(errors).mean()), gap, passed)
+    state = replace(
+        state, ends=outcome.ends, spent=state.spent + draws + len(checked), trial=trial, stale=True,
+        expected_error=(1 - SETTINGS.refit_gain) * trial.error,
+    )  # fmt: skip
+    return (yield from _move_chains(state, context)), checked
+
+
+def is_good_enough(state: WarmUp, context: Context) -> bool:
+    """Whether the surrogate has passed its trial, and another round would not repay its calls."""
+    trial = state.trial
+    if trial is None or not trial.passed or not state.proposal.surrogate.ready:
+        return False
+    if context.approximate:
+        return trial.error < max(SETTINGS.approximate_error, 1.3 * state.findings.noise)
+    return _repays_no_more(state, trial.acceptance, context)
+
+
+def is_out_of_calls(state: WarmUp, context: Context) -> bool:
+    if context.approximate:
+        return context.calls_left < SETTINGS.fewest_trials + 4
+    allowed = SETTINGS.warm_up_share * (context.budget - state.began)
+    return context.calls.n_evals - state.began >= allowed
+
+
+def resample(state: WarmUp, context: Context) -> np.ndarray | None:
+    """Starts for the chains, from the latest trial. None if none of its draws had a value."""
+    if state.trial is None:
+        return None
+    ids, proposal, chains = state.trial.ids, state.proposal, context.problem.chains
+    log_weights = proposal.log_weights(context.calls.points[ids], context.values(ids), proposal.plain)
+    if not np.isfinite(log_weights).any():
+        return None
+    # Truncated, so that no one lucky point is the start of all.
+    weights = np.exp(log_weights - log_weights.max())
+    edges = np.cumsum(np.minimum(weights, math.sqrt(len(ids)) * weights.mean()))
+    spots = (context.rng.random() + np.arange(chains)) / chains * edges[-1]
+    return context.rng.permutation(ids[np.searchsorted(edges, spots, "right")])
+
+
+def _round_size(state: WarmUp, context: Context) -> int:
+    least = state.proposal.surrogate.least_round
+    if context.approximate:  # refits cost time, but here every call counts
+        least = min(least, 4 * context.problem.space.dim + 8)
+    return max(least, int(SETTINGS.round_growth * state.spent))
+
+
+def _repays_no_more(state: WarmUp, acceptance: float, context: Context) -> bool:
+    if acceptance < SETTINGS.poorest_acceptance:
+        return False
+    if not state.proposal.surrogate.improves:
+        return True
+    needed = context.ess_wanted * math.exp(state.findings.noise**2) / acceptance
+    saved = SETTINGS.refit_gain * (1 - acceptance) * min(needed, context.calls_left)
+    return saved < max(_round_size(state, context), 2 * SETTINGS.fewest_trials)
+
+
+def _allot(
+    state: WarmUp, ends: tail_checks.Ends, context: Context
+) -> tuple[int, np.ndarray, int, int]:
+    """The calls of a round: draws, the ends to check and the calls for each, and other checks."""
+    size, left, noise = _round_size(state, context), context.calls_left, state.findings.noise
+    each = int(np.clip(size // (2 * max(len(ends), 1)), 2, 5))
+    opened = context.rng.permutation(ends.open(state.ends))
+    if context.approximate:
+        full = SETTINGS.fewest_trials + each * len(opened)
+        spare = left - full - 2 * each  # a refit may open an end again
+        decisive = state.expected_error < max(SETTINGS.approximate_error, 1.3 * noise) or spare < 8
+        size = size if decisive else min(size, spare)
+    else:
+        error = math.sqrt(max(state.expected_error**2 - noise**2, 0))
+        decisive = _repays_no_more(state, 2 * stats.norm.sf(error / math.sqrt(2)), context)
+    # A round that could be the last checks every open end. Another spends only a share on them.
+    draws = min(max(size // 2, SETTINGS.fewest_trials * decisive), left)
+    share = size // 3 // each
+    closed = context.rng.permutation(np.setdiff1d(ends.present(), opened))
+    chosen = np.r_[opened, closed[: share // 2]][: max(share, len(opened) * decisive)]
+    chosen = chosen[: (left - draws) // each]
+    others = max(size - draws - each * len(chosen), size // 8)
+    return draws, chosen, each, min(others, left - draws - each * len(chosen))
+
+
+def _move_chains(state: WarmUp, context: Context) -> Asking[WarmUp]:
+    """For a surrogate with a move of its own. The last such round is the chains' burn-in."""
+    move, chains = state.proposal.surrogate.own_move(context.rng), context.problem.chains
+    steps = max(8, max(_CHAIN_CALLS, _round_size(state, context)) // chains)
+    steps = min(steps, context.calls_left // (4 * chains))
+    if move is None or not steps:
+        return state
+    if state.chains.size:
+        current = state.chains[:, -1]
+    elif context.kind.start_at_guesses:
+        usable = np.flatnonzero(np.isfinite(context.calls.values()))
+        guesses = usable[context.calls.rows["phase"][usable] == START]
+        current = np.resize(guesses if len(guesses) else usable[:1], chains)
+    elif (resampled := resample(state, context)) is not None:
+        current = resampled
+    else:
+        return state
+    moved = yield from take_steps(context, current, move, steps, EXPLORE)
+    return replace(state, chains=np.hstack([state.chains, moved.draws]))
+
+
+def _data(
+    context: Context,
+    findings: Findings,
+    relevance: Relevance,
+    pool: np.ndarray,
+    chains: np.ndarray,
+    blocked: float,
+) -> Data:
+    calls = context.calls
+    phases = calls.rows["phase"]
+    usable, reused = context.problem.space.contains(calls.points) & (phases != EMULATED), phases == REUSED
+    # Corrected values stop helping once the run has half as many of its own.
+    if findings.trust < 1 and calls.n_evals > reused.sum() / 2:
+        usable &= ~reused
+    ids = np.flatnonzero(usable)
+    proposed = np.isin(phases[ids], [EXPLORE, SAMPLING, CHECK, REUSED])
+    stale = proposed.sum() // 3 if proposed.sum() > 200 else 0
+    return Data(
+        calls.points[ids], context.values(ids), np.where(reused[ids], findings.trust, 1.0),
+        proposed & (np.cumsum(proposed) > stale), ids, calls.outputs, relevance, pool,
+        calls.points[chains], findings.noise, blocked,
+    )  # fmt: skip
+
+
+def _tuned(surrogate: Surrogate, data: Data, rng: np.random.Generator) -> Proposal:
+    """Its walkers start at good calls, and at such earlier draws as it still takes for good."""
+    geometry, reach = surrogate.geometry, data.relevance.reach
+    true = geometry.energies(data.x, data.values)
+    good = data.x[true <= max(data.relevance.top, true.min())]
+    u = geometry.unconstrain(np.vstack([rng.choice(good, len(data.pool) // 2), data.pool]))
+    energies = surrogate.energy(u)
+    starts = u[energies <= max(reach, energies.min())]
+    return Proposal.tuned(surrogate, starts, float(min(true.min(), reach)), data.relevance, rng)
+
+
+def _acceptance(log_weights: np.ndarray, noise: float) -> float:
+    if not np.isfinite(log_weights).any():
+        return 0.0
+    weights = np.sort(np.exp(log_weights - log_weights.max()))
+    smaller = 2 * weights @ np.arange(len(weights))[::-1] / max(len(weights) - 1, 1)
+    return float(min(smaller / weights.sum() / (2 * stats.norm.sf(noise / math.sqrt(2))), 1))
+
+
+def _error(log_weights: np.ndarray) -> float:
+    finite = log_weights[np.isfinite(log_weights)]
+    if len(finite) < 2:
+        return math.inf
+    blocked = 1 - len(finite) / len(log_weights)
+    return math.sqrt((1 - blocked) * finite.var(ddof=1) + blocked * _BLOCKED_ERROR**2)
