@@ -1,5 +1,6 @@
 """Fitted models that several tests share, since each costs seconds."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +9,12 @@ import pytest
 from scipy import stats
 
 import leapfit
+
+
+def without_networks(model):
+    """The model's base alone. Where there are bounds, any mass past them is not made up for."""
+    bare = replace(model.energy.continuous, tilt=None, log_normaliser=np.zeros(()))
+    return replace(model, energy=replace(model.energy, continuous=bare))
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,5 @@
 """A fitted model against the truth, and against quadrature."""
 
-from dataclasses import replace
-
 import jax
 import numpy as np
 import pandas as pd
@@ -9,6 +7,8 @@ import pytest
 from scipy import special, stats
 
 import leapfit
+
+from .conftest import without_networks
 
 
 def divergence(case):
@@ -151,8 +151,7 @@ def test_a_short_wide_table_is_fitted_by_the_base_alone():
     assert 0 < np.mean(truth.logpdf(fresh) - model.log_pdf(fresh)) < 0.12
 
 
-def test_correlated_columns_in_six_dimensions():
-    """Here the base is autoregressive too."""
+def test_the_base_follows_a_funnel_in_six_correlated_columns():
     rng = np.random.default_rng(0)
     mixing = rng.normal(size=(5, 5))
 
@@ -166,10 +165,13 @@ def test_correlated_columns_in_six_dimensions():
     log_ratios = model.log_pdf(fresh) - log_pdf
     assert -0.15 < log_ratios.mean() < 0
     assert np.exp(log_ratios).mean() == pytest.approx(1, abs=0.04)
-    # Stein's identity ties the draws to the gradient.
-    draws = model.sample(20_000, seed=0)
-    products = (draws * model.grad_log_pdf(draws)).sum(1)
-    assert products.mean() == pytest.approx(-6, abs=4 * products.std() / len(draws) ** 0.5)
+    assert abs(stein_discrepancy(model, model.sample(20_000, seed=0))) < 4
+
+
+def stein_discrepancy(model, draws):
+    """In standard errors. Stein's identity ties a density's draws to its gradient."""
+    products = (draws * model.grad_log_pdf(draws)).sum(1) + draws.shape[1]
+    return products.mean() / products.std() * len(draws) ** 0.5
 
 
 def test_the_correction_finds_the_edges_that_the_base_misses(shell):
@@ -179,25 +181,26 @@ def test_the_correction_finds_the_edges_that_the_base_misses(shell):
     assert gains.mean() > 0.1
     assert model.gain == pytest.approx(gains.mean(), abs=4 * gains.std() / 600**0.5)
     # The mass where the truth has any, by importance sampling and by counting draws.
-    inside, ratios = np.isfinite(shell.log_pdf(model.sample(10_000, seed=0))), np.exp(log_ratios)
+    draws, bare_draws = (one.sample(10_000, seed=0) for one in (model, without_networks(model)))
+    inside, ratios = np.isfinite(shell.log_pdf(draws)), np.exp(log_ratios)
     error = np.hypot(ratios.std() / len(ratios) ** 0.5, inside.std() / len(inside) ** 0.5)
     assert ratios.mean() == pytest.approx(inside.mean(), abs=4 * (error + model.normaliser_error))
-    bare = np.isfinite(shell.log_pdf(without_networks(model).sample(10_000, seed=0)))
+    bare = np.isfinite(shell.log_pdf(bare_draws))
     assert ratios.mean() != pytest.approx(bare.mean(), abs=4 * (error + model.normaliser_error))
-
-
-def without_networks(model):
-    bare = replace(model.energy.continuous, tilt=None, log_normaliser=np.zeros(()))
-    return replace(model, energy=replace(model.energy, continuous=bare))
+    assert abs(stein_discrepancy(model, draws)) < 4 < abs(stein_discrepancy(model, bare_draws))
 
 
 @pytest.mark.parametrize("objective", ["nce", "kernel-finite"])
-def test_another_objective_gives_a_normalised_density(objective):
-    """That each objective learns is shown in test_parts.py, where the base is made too simple."""
-    truth, grid = stats.gumbel_r(), np.linspace(-30, 60, 9001)
-    model = leapfit.fit(
-        truth.rvs(1000, random_state=0), objective=objective, seed=0, progress=False
-    )
-    log_pdf = model.log_pdf(grid)
-    assert np.exp(log_pdf).sum() / 100 == pytest.approx(1, abs=4 * model.normaliser_error + 1e-3)
-    assert special.rel_entr(truth.pdf(grid), np.exp(log_pdf)).sum() / 100 < 0.02
+def test_another_objective_improves_on_the_base_and_is_normalised(objective):
+    """On a blurred sphere in five columns, which no few ellipsoids can follow."""
+    rng = np.random.default_rng(0)
+    radii = rng.normal(1, 0.1, (1500, 1))
+    rows = radii * stats.uniform_direction(5).rvs(len(radii), random_state=rng)
+    model = leapfit.fit(rows[:1000], objective=objective, seed=0, progress=False, effort=0.5)
+    bare = without_networks(model)
+    gains = model.log_pdf(rows[1000:]) - bare.log_pdf(rows[1000:])
+    assert gains.mean() > max(0.05, 4 * gains.std() / len(gains) ** 0.5)
+    draws = bare.sample(20_000, seed=0)
+    ratios = np.exp(model.log_pdf(draws) - bare.log_pdf(draws))
+    error = np.hypot(ratios.std() / len(ratios) ** 0.5, model.normaliser_error)
+    assert ratios.mean() == pytest.approx(1, abs=4 * error)

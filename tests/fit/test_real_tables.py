@@ -70,7 +70,7 @@ def test_text_is_a_category_everywhere(survey, tmp_path):
     )
     assert "site: north" in survey._repr_html_()
     with jax.enable_x64(True):
-        energy = float(survey.energy(np.array([2, 0.5, 1])))
+        energy = float(jax.jit(lambda x: survey.energy(x))(np.array([2, 0.5, 1])))
     assert -energy == pytest.approx(survey.log_pdf({"site": "north", "height": 0.5, "children": 1}))
     with pytest.raises(leapfit.InputError, match="Choose from: =south, east, north"):
         survey.conditional({"site": "west"})

@@ -28,7 +28,7 @@ def distinct_rows(
         rows, weights = rows[weights > 0], weights[weights > 0]
     _check_size(weights)
     _check_variation(rows, space)
-    labels = _row_labels(rows)
+    labels = row_labels(rows)
     firsts = np.unique(labels, return_index=True)[1]
     # Where every column is coarse, equal rows are chance meetings, not a chain standing still.
     if len(firsts) < len(rows) and not all(_is_coarse(column[firsts]) for column in rows.T):
@@ -126,7 +126,7 @@ def _check_variation(rows: np.ndarray, space: Space) -> None:
         )
 
 
-def _row_labels(rows: np.ndarray) -> np.ndarray:
+def row_labels(rows: np.ndarray) -> np.ndarray:
     """Equal for equal rows, and counting up in the order of first appearance."""
     hashes = np.zeros(len(rows), np.uint64)
     for column in rows.T:

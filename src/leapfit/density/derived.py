@@ -21,7 +21,7 @@ from .training.mixtures import pooled
 from .training.normaliser import normalised
 from .training.pooling import CAPS
 from .training.sample import Sample, assign_folds
-from .training.stages import fit_continuous
+from .training.stages import Settings, fit_continuous
 
 _MARGINAL_DRAWS, _TRIAL_DRAWS, _REFIT_DRAWS, _LANGEVIN_STEPS = 50_000, 16_384, 4096, 100
 # Shares of a conditional's mass that its cap cuts off: to aim for, to refit at, and to refuse at.
@@ -45,7 +45,7 @@ def marginal(
     names = tuple(whole.names[i] for i in sources)
     space = Space(whole.low[sources], whole.high[sources], whole.periodic[sources], names)
     sample = Sample(draws, weights, assign_folds(draws, weights, rng))
-    fit = fit_continuous(sample, space, rng, progress, effort=0.5)
+    fit = fit_continuous(sample, space, Settings(progress, effort=0.5), rng)
     return fit.energy, fit.normaliser_error
 
 

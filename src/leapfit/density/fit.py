@@ -12,15 +12,16 @@ import numpy as np
 from ..bijections import Bijection
 from ..core.errors import InputError
 from ..core.space import Space
-from .columns import continuous_rows, distinct_rows
+from .columns import continuous_rows, distinct_rows, row_labels
 from .density import Density
 from .energies.discrete import TableEnergy
 from .kinds import find_kinds, quadrature
-from .table import check_bounds, complete_rows, read_table, read_weights
+from .table import Categories, check_bounds, complete_rows, read_table, read_weights
 from .tails import calibration
 from .training.sample import Sample, assign_folds
-from .training.stages import fit_continuous
+from .training.stages import Settings, fit_continuous
 from .training.tilt import check_objective
+from .training.values import Values
 
 MOST_EFFORT = 100
 
@@ -55,26 +56,50 @@ def fit(
     values, names, categories = read_table(rows)
     space = _space(values.shape[1], bounds, periodic, names)
     check_objective(objective, bijection, bool(space.periodic.any()))
-    if not isinstance(effort, numbers.Real) or not 0 < effort <= MOST_EFFORT:
-        raise InputError(f"effort is {effort!r}. Give a number above 0, up to {MOST_EFFORT}.")
+    check_effort(effort)
     for i in (i for i in categories if np.isfinite([space.low[i], space.high[i]]).any()):
         raise InputError(f"Column {space.names[i]} is text, so it has no bounds. Leave them out.")
     check_bounds(values, space)
     weights = read_weights(weights, len(values)) * complete_rows(values, space.names, drop_missing)
+    settings = Settings(progress, objective, bijection, effort)
+    return fit_table(values, weights, space, categories, names is not None, settings, seed)
 
+
+def check_effort(effort: float) -> None:
+    if not isinstance(effort, numbers.Real) or not 0 < effort <= MOST_EFFORT:
+        raise InputError(f"effort is {effort!r}. Give a number above 0, up to {MOST_EFFORT}.")
+
+
+def fit_table(
+    rows: np.ndarray,
+    weights: np.ndarray,
+    space: Space,
+    categories: Categories,
+    is_named: bool,
+    settings: Settings,
+    seed: int | np.random.Generator | None,
+    known: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Density:
+    """From checked numbers. `known` is points, the rows among them, and their log-densities."""
     rng = np.random.default_rng(seed)
-    values, weights = distinct_rows(values, weights, space)
-    kinds, sources = find_kinds(values, weights, space, categories)
-    points, inner = continuous_rows(values, weights, space, kinds, sources, rng)
+    rows, weights = distinct_rows(rows, weights, space)
+    kinds, sources = find_kinds(rows, weights, space, categories)
+    points, inner = continuous_rows(rows, weights, space, kinds, sources, rng)
     # A table that is sorted by a discrete column is no longer so once that has been spread.
-    sample = Sample(points, weights, assign_folds(values, weights, rng))
-    found = fit_continuous(sample, inner, rng, progress, objective, bijection, effort)
+    sample = Sample(points, weights, assign_folds(rows, weights, rng))
+    values = None
+    # The probability of a whole number says nothing of the density within its cell.
+    if known is not None and all(kind is None for kind in kinds):
+        held = rows[~sample.is_training]
+        labels = row_labels(np.vstack([held, known[0]]))
+        values = Values(*known, is_held=np.isin(labels[len(held) :], labels[: len(held)]))
+    found = fit_continuous(sample, inner, settings, rng, values)
 
     energy = TableEnergy(found.energy, kinds, sources, *quadrature(kinds, sources, points, weights))
-    curve = calibration(replace(energy, continuous=found.trial), sample._replace(rows=values))
+    curve = calibration(replace(energy, continuous=found.trial), sample._replace(rows=rows))
     texts = {space.names[i]: each for i, each in categories.items()}
     return Density(
-        energy, space.names, found.normaliser_error, found.gain, found.history, names is not None,
+        energy, space.names, found.normaliser_error, found.gain, found.history, is_named,
         texts, sample.size, curve,
     )  # fmt: skip
 

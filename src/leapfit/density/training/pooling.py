@@ -53,9 +53,7 @@ class Judge:
 
         grid = itertools.product(np.arange(11) / 10, repeat=len(candidates))
         shares = np.array(max((one for one in grid if alone @ one < 1.01), key=merit))
-        trials = [self._gain(candidates, values, shares, cap) for cap in CAPS]
-        best = max(gain for gain, _ in trials)
-        gain, tilt = next(trial for trial in trials if trial[0] > best - 0.0005 - 0.01 * abs(best))
+        gain, tilt = self._capped(candidates, values, shares)
         # On few rows, a small gain is what choosing gives by luck.
         if gain <= max(1e-6, 6 / self._held.size - 0.006):
             return 0.0, None, []
@@ -66,6 +64,10 @@ class Judge:
             kept,
         )
 
+    def whole(self, candidate: Candidate) -> tuple[float, Tilt]:
+        """The gain and the tilt, with the candidate's full share."""
+        return self._capped([candidate], self._values([candidate.energy]), np.ones(1))
+
     def centred(self, tilt: Tilt) -> Tilt:
         """With a factor of about 1 on average. Most objectives leave the constant free."""
         return self._offset(tilt, self._values(tilt.trained))
@@ -73,6 +75,14 @@ class Judge:
     def _values(self, trained: Iterable[Energy]) -> np.ndarray:
         values = np.array([energies(energy, self._points) for energy in trained])
         return np.nan_to_num(values, nan=1e30, posinf=1e30, neginf=-1e30)
+
+    def _capped(
+        self, candidates: list[Candidate], values: np.ndarray, shares: np.ndarray
+    ) -> tuple[float, Tilt]:
+        """With the lowest cap that costs next to nothing: a low cap makes drawing quick."""
+        trials = [self._gain(candidates, values, shares, cap) for cap in CAPS]
+        best = max(gain for gain, _ in trials)
+        return next(trial for trial in trials if trial[0] > best - 0.0005 - 0.01 * abs(best))
 
     def _gain(
         self, candidates: list[Candidate], values: np.ndarray, shares: object, cap: float = CAPS[-1]

@@ -16,6 +16,14 @@ from .normaliser import normalised
 from .progress import FitProgress
 from .sample import Sample
 from .tilt import fit_tilt
+from .values import Values, fit_to_values
+
+
+class Settings(NamedTuple):
+    progress: bool
+    objective: str = "bce"
+    bijection: Bijection | None = None
+    effort: float = 1.0
 
 
 class Fit(NamedTuple):
@@ -29,12 +37,11 @@ class Fit(NamedTuple):
 def fit_continuous(
     sample: Sample,
     space: Space,
+    settings: Settings,
     rng: np.random.Generator,
-    progress: bool,
-    objective: str = "bce",
-    bijection: Bijection | None = None,
-    effort: float = 1.0,
+    values: Values | None = None,
 ) -> Fit:
+    progress, objective, bijection, effort = settings
     with FitProgress(stages=4, shown=progress) as line:
         line.stage("Choosing coordinates")
         coordinates, turn = choose_coordinates(sample, space, rng)
@@ -43,8 +50,13 @@ def fit_continuous(
         sample = mapped(sample, coordinates, np.float32)
         line.stage("Fitting the base")
         base = fit_base(sample, turn, effort, line.watch, rng)
-        line.stage(f"Training by {objective}")
-        tilt = fit_tilt(sample, turn, base, objective, bijection, effort, line.watch, rng)
+        if values is None:
+            line.stage(f"Training by {objective}")
+            tilt = fit_tilt(sample, turn, base, objective, bijection, effort, line.watch, rng)
+        else:
+            line.stage("Training on the true values")
+            values = values.mapped(coordinates)
+            tilt = fit_to_values(sample, values, turn, base, effort, line.watch, rng)
         line.stage("Normalising")
         energy, error = normalised(coordinates, turn, base.final, tilt.final, sample.size, rng)
         line.stage("Fitted")
