@@ -52,8 +52,13 @@ def sample(
     problem: Annotated[str, argument("FILE.py:FUNCTION, MODULE:FUNCTION or FILE.toml.", "PROBLEM")],
     x0: Annotated[str | None, option("The guess.", "1.5,2,...")] = None,
     names: Annotated[str | None, option("The names of the parameters.", "A,B,...")] = None,
+    labels: o.Labels = None,
+    derived: Annotated[
+        str | None, option("Names for the model's other outputs.", "A,B,...")
+    ] = None,
     bounds: o.Bounds = None,
     periodic: o.Periodic = None,
+    prior_is: o.PriorIs = None,
     store: Annotated[Path | None, option("Default: named after PROBLEM, with .db.", "FILE")] = None,
     ess: Annotated[float | None, option("The effective draws wanted. Default: 1000.", "N")] = None,
     max_evals: Annotated[float | None, option("The most calls to make.", "N")] = None,
@@ -76,8 +81,9 @@ def sample(
     given = {
         "store": store, "ess": ess, "max_evals": max_evals, "workers": workers, "timeout": timeout,
         "chains": chains, "noisy": noisy or None, "multimodal": multimodal or None, "seed": seed,
+        "prior_is": prior_is,
     }  # fmt: skip
-    settings = read_problem(problem, x0, names, bounds or [], periodic or [])
+    settings = read_problem(problem, x0, names, bounds or [], periodic or [], labels, derived)
     from . import runs
 
     runs.sample(settings | {k: v for k, v in given.items() if v is not None}, json, quiet)
@@ -86,12 +92,66 @@ def sample(
 @app.command()
 def summary(
     file: Annotated[Path, argument("A run's store, or a fitted density.", "FILE")],
+    latex: Annotated[bool, option("Print a table for LaTeX.", None, "--latex")] = False,
+    interval: Annotated[
+        float | None, option("Give intervals that hold this, such as 0.95.", "SHARE")
+    ] = None,
+    hdi: o.Hdi = False,
+    labels: o.Labels = None,
+    formulas: o.Formulas = None,
     json: o.Json = False,
 ) -> None:
     """Print a run's verdict and table."""
     from . import runs
+    from .stores import Edits
 
-    runs.summary(file, json)
+    asked = {"interval": interval, "hdi": hdi or None}
+    intervals = {name: value for name, value in asked.items() if value is not None}
+    runs.summary(file, Edits(labels, formulas), intervals, latex, json)
+
+
+@app.command()
+def compare(stores: o.Stores, prior_is: o.PriorIs = None, json: o.Json = False) -> None:
+    """Give the Bayes factors between models of the same data."""
+    from . import papers
+
+    papers.compare(stores, prior_is, json)
+
+
+@app.command()
+def plot(
+    stores: o.Stores,
+    output: Annotated[Path, option(".pdf, .png, .svg, .jpg or .tif.", "FILE", *o.OUT)],
+    kind: Annotated[
+        str, option("corner (the default), traces, ess, surrogate, gradients or failures.", "NAME")
+    ] = "corner",
+    names: Annotated[str | None, option("The quantities to show.", "A,B,...")] = None,
+    size: Annotated[float | None, option("The width. A column is about 3.4.", "INCHES")] = None,
+    legend: Annotated[list[str] | None, option("Once for each store.", "TEXT")] = None,
+    truth: Annotated[list[str] | None, option("Marks a value. May be repeated.", "NAME=X")] = None,
+    interval: Annotated[float | None, option("Default: 0.68. 0 shows none.", "SHARE")] = None,
+    hdi: o.Hdi = False,
+    levels: Annotated[
+        str | None, option("What contours hold. Default: 0.68,0.95.", "A,B,...")
+    ] = None,
+    colors: Annotated[
+        str | None, option("One for each store.", "A,B,...", "--colors", "--colours")
+    ] = None,
+    labels: o.Labels = None,
+    formulas: o.Formulas = None,
+    force: o.Force = False,
+    json: o.Json = False,
+) -> None:
+    """Write a picture of a run, or a corner plot of several."""
+    from . import papers
+    from .stores import Edits
+
+    asked = {
+        "names": names, "size": size, "legend": legend or None, "truth": truth or None,
+        "interval": interval, "hdi": hdi or None, "levels": levels, "colors": colors,
+    }  # fmt: skip
+    options = {name: value for name, value in asked.items() if value is not None}
+    papers.plot(stores, Edits(labels, formulas), kind, options, output, force, json)
 
 
 @app.command()
@@ -102,26 +162,32 @@ def export(
         option(".csv, .tsv, .parquet, .nc or .txt (GetDist). Default: print CSV.", "FILE", *o.OUT),
     ] = None,
     calls: Annotated[bool, option("Every call, in place of the draws.", None, "--calls")] = False,
+    labels: o.Labels = None,
+    formulas: o.Formulas = None,
     force: o.Force = False,
     json: o.Json = False,
 ) -> None:
     """Write a run's draws for another program."""
     from . import runs
+    from .stores import Edits
 
-    runs.export(store, output, calls, force, json)
+    runs.export(store, Edits(labels, formulas), output, calls, force, json)
 
 
 @app.command()
 def report(
     store: o.Store,
     output: Annotated[Path | None, option("Default: STORE, with .html.", "FILE", *o.OUT)] = None,
+    labels: o.Labels = None,
+    formulas: o.Formulas = None,
     force: o.Force = False,
     json: o.Json = False,
 ) -> None:
     """Write a run as one HTML page, with pictures."""
     from . import runs
+    from .stores import Edits
 
-    runs.report(store, output, force, json)
+    runs.report(store, Edits(labels, formulas), output, force, json)
 
 
 @app.command()

@@ -12,12 +12,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..core.errors import LeapfitError, LeapfitWarning
+from .remedies import in_command_terms
 
 FAILED, NOT_CONVERGED, INTERRUPTED = 1, 3, 130
 
 
 def say(message: str) -> None:
-    print(f"leapfit: {message}", file=sys.stderr)
+    print(f"leapfit: {in_command_terms(message)}", file=sys.stderr)
 
 
 def print_json(value: Any) -> None:

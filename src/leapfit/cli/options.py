@@ -30,6 +30,19 @@ Periodic = Annotated[
     list[str] | None, option("Wraps round at its bounds. May be repeated.", "NAME")
 ]
 
+Stores = Annotated[list[Path], argument("The stores of runs.", "STORE...")]
+Labels = Annotated[
+    list[str] | None, option("Such as 'k=$k_e$ [1/h]'. May be repeated.", "NAME=TEXT", "--label")
+]
+Formulas = Annotated[
+    list[str] | None,
+    option("Such as 'half_life=log(2)/k'. May be repeated.", "NAME=FORMULA", "--derive"),
+]
+Hdi = Annotated[bool, option("The shortest interval. Default: equal tails.", None, "--hdi")]
+PriorIs = Annotated[
+    str | None, option("uniform: flat within the bounds; or normalised already.", "KIND")
+]
+
 Columns = Annotated[str | None, option("The columns to use. Default: all.", "A,B,...")]
 ModelColumns = Annotated[
     str | None, option("The columns, in the model's order. Default: by name.", "A,B,...")

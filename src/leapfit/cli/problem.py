@@ -9,25 +9,35 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.labels import parse_labels
 from ..core.problem import Problem
 from ..core.space import Space
 from .console import results_only, say
 from .problem_file import read_problem_file
 from .python_model import load_function, split_address
-from .reading import find, parse_bounds, split_list
+from .reading import find, parse_bounds, split_list, split_pairs
 
-# Not log_prior: a script for emcee has one that its log_prob already adds.
+# Not log_prior: a script for emcee has one that its log_prob already adds. Nor labels or
+# derived, which such a script may well use for something else.
 _VARIABLES = ("x0", "names", "bounds", "periodic")
 
 
 def read_problem(
-    source: str, x0: str | None, names: str | None, bounds: Sequence[str], periodic: Sequence[str]
+    source: str,
+    x0: str | None,
+    names: str | None,
+    bounds: Sequence[str],
+    periodic: Sequence[str],
+    labels: Sequence[str] | None = None,
+    derived: str | None = None,
 ) -> dict[str, Any]:
     given: dict[str, Any] = {}
     if x0 is not None:
         given["x0"] = _numbers(x0)
     if names is not None:
         given["names"] = split_list(names)
+    if derived is not None:
+        given["derived"] = split_list(derived)
     if ":" not in source and not source.lower().endswith((".toml", ".py")):
         raise InputError(
             f"{source} names no function. Give, say, model.py:log_prob or a .toml file."
@@ -43,6 +53,9 @@ def read_problem(
     if periodic:
         already = np.array(settings.get("periodic", []), dtype=object, ndmin=1).tolist()
         settings["periodic"] = already + [find(name, space.names, "parameter") for name in periodic]
+    if labels:
+        before = parse_labels(settings.get("labels"), space.names, settings.get("derived", ()))
+        settings["labels"] = before | dict(split_pairs(labels, "--label", "'k=$k_e$ [1/h]'"))
     return settings
 
 

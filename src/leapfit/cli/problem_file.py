@@ -24,8 +24,14 @@ _TEXT, _FLAG = Kind((str,), "text in quotes"), Kind((bool,), "true or false")
 _NUMBER, _WHOLE = Kind((int, float), "a number, without quotes"), Kind((int,), "a whole number")
 _TABLE, _LIST = Kind((dict,), "a table"), Kind((list,), "a list in square brackets")
 
-_TOP = {"model": _TABLE, "run": _TABLE, "parameters": Kind((list,), "a [[parameters]] for each")}
-_PARAMETER = {"name": _TEXT, "guess": _NUMBER, "bounds": _LIST, "period": _NUMBER}
+_TOP = {
+    "model": _TABLE,
+    "run": _TABLE,
+    "parameters": Kind((list,), "a [[parameters]] for each"),
+    "derived": Kind((list,), "a [[derived]] for each"),
+}
+_PARAMETER = {"name": _TEXT, "guess": _NUMBER, "bounds": _LIST, "period": _NUMBER, "label": _TEXT}
+_DERIVED = {"name": _TEXT, "label": _TEXT}
 _RUN = {
     "store": _TEXT, "ess": _NUMBER, "max_evals": _NUMBER, "workers": _WHOLE, "timeout": _NUMBER,
     "chains": _WHOLE, "seed": _WHOLE, "noisy": _FLAG, "multimodal": _FLAG, "surrogate": _TEXT,
@@ -36,9 +42,8 @@ _MODELS = {
     "command": {"command": Kind((str, list), "text in quotes, or a list"), "files": _LIST},
     "url": {"url": _TEXT, "name": _TEXT, "config": _TABLE},
 }
-_MODEL = {key: kind for keys in _MODELS.values() for key, kind in keys.items()} | {
-    "log_prior": _TEXT
-}
+_ANY_MODEL = {"log_prior": _TEXT, "prior_is": _TEXT}
+_MODEL = {key: kind for keys in _MODELS.values() for key, kind in keys.items()} | _ANY_MODEL
 
 
 def read_problem_file(path: Path) -> dict[str, Any]:
@@ -49,7 +54,8 @@ def read_problem_file(path: Path) -> dict[str, Any]:
         except tomllib.TOMLDecodeError as error:
             raise InputError(
                 f"This is not valid TOML: {error}. Text goes in straight quotes, with / in paths; "
-                "numbers look like 0.5, 1e-3 or inf; true and false are in lower case."
+                "numbers look like 0.5, 1e-3 or inf; true and false are in lower case. A "
+                "label with a backslash goes in single quotes."
             ) from None
         top = _checked(document, _TOP, "the top of the file")
         if not top.get("model") or not top.get("parameters"):
@@ -57,7 +63,8 @@ def read_problem_file(path: Path) -> dict[str, Any]:
         run = {"store": f"{path.stem}.db"} | _checked(top.get("run", {}), _RUN, "[run]")
         for key in run.keys() & {"store", "warm_start"}:
             run[key] = path.parent / Path(run[key]).expanduser()
-        return run | _parameters(top["parameters"]) | _model(top["model"], path.parent)
+        quantities = _parameters(top["parameters"]) | _naming(top)
+        return run | quantities | _model(top["model"], path.parent)
 
 
 def _checked(table: Any, kinds: dict[str, Kind], place: str) -> dict[str, Any]:
@@ -94,6 +101,17 @@ def _parameters(tables: list[Any]) -> dict[str, Any]:
     return {"x0": guesses, "names": names, "bounds": bounds, "periodic": periodic}
 
 
+def _naming(top: dict[str, Any]) -> dict[str, Any]:
+    """The names of the model's other outputs, and all labels."""
+    derived = [_checked(table, _DERIVED, "[[derived]]") for table in top.get("derived", [])]
+    if not all(entry.get("name", "").strip() for entry in derived):
+        raise InputError("A [[derived]] has no name. Give each one, in the model's order.")
+    entries = [_checked(table, _PARAMETER, "[[parameters]]") for table in top["parameters"]]
+    labels = {e["name"].strip(): e["label"] for e in [*entries, *derived] if "label" in e}
+    found = {"derived": [entry["name"].strip() for entry in derived], "labels": labels}
+    return {key: value for key, value in found.items() if value}
+
+
 def _bounds(entry: dict[str, Any]) -> list[float]:
     name, period = entry["name"], entry.get("period")
     if period is not None and not 0 < period < math.inf:
@@ -114,10 +132,12 @@ def _model(table: dict[str, Any], folder: Path) -> dict[str, Any]:
     if len(kinds := [kind for kind in _MODELS if kind in entry]) != 1:
         raise InputError(f"[model] needs exactly one of {', '.join(_MODELS)}.")
     kind = kinds[0]
-    for key in entry.keys() - {*_MODELS[kind], "log_prior"}:
+    for key in entry.keys() - {*_MODELS[kind], *_ANY_MODEL}:
         raise InputError(f"In [model], {key} does not go with {kind}. Leave it out.")
     if "log_prior" in entry:
         settings["log_prior"] = load_function(entry.pop("log_prior"), folder)
+    if "prior_is" in entry:
+        settings["prior_is"] = entry.pop("prior_is")
     target = entry.pop(kind)
     if kind == "function":
         return settings | entry | {"log_prob": load_function(target, folder)}

@@ -59,6 +59,17 @@ def split_list(text: str) -> list[str]:
     return [word.strip() for word in next(csv.reader([text], skipinitialspace=True), [])]
 
 
+def split_pairs(entries: Sequence[str] | None, option: str, example: str) -> list[tuple[str, str]]:
+    pairs = []
+    for entry in entries or []:
+        # A label may hold an equals sign, and a name may begin with one.
+        name, _, value = entry[1:].partition("=")
+        if not value.strip():
+            raise InputError(f"{option} {entry} is not NAME=VALUE. Write, say, {option} {example}.")
+        pairs.append(((entry[0] + name).strip(), value.strip()))
+    return pairs
+
+
 def parse_bounds(entries: Sequence[str], names: Sequence[str]) -> dict[int, tuple[float, float]]:
     bounds = {}
     for entry in entries:

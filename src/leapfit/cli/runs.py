@@ -4,46 +4,70 @@ from __future__ import annotations
 
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError
+from ..core.evidence import normalised_evidence
+from ..plots.summary import Digest, Summary, format_rows
 from ..results.exports import files, tables
+from ..results.quantities import quantities
 from ..results.result import Result
 from ..results.summary import statistics
 from ..run.load import load
 from .console import INTERRUPTED, NOT_CONVERGED, print_json, results_only, say
 from .densities import by_parameter, show_density
 from .files import announce, check_output, deliver
+from .remedies import in_command_terms
+from .stores import Edits, edited, load_run
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def sample(settings: dict[str, Any], json: bool, quiet: bool) -> None:
     store = settings["store"]
     if "warm_start" in settings:
-        settings["warm_start"] = _load_run(settings["warm_start"])
+        settings["warm_start"] = load_run(settings["warm_start"])
     if not quiet:
         say(f"resuming {store}" if store.is_file() else f"keeping every call in {store}")
     from ..run.sample import sample  # loads JAX, which reading a store does not
 
     with results_only():
         result = sample(**settings, progress=not quiet)
-    _show_run(result, store, json)
+    _show_run(result, store, json, {})
 
 
-def summary(file: Path, json: bool) -> None:
-    if isinstance(loaded := load(file), Result):
-        _show_run(loaded, file, json)
-    else:
+def summary(file: Path, edits: Edits, intervals: dict[str, Any], latex: bool, json: bool) -> None:
+    """`intervals` holds the arguments of `Result.table` that were given."""
+    if not isinstance(loaded := load(file), Result):
+        if latex or intervals or any(edits):
+            raise InputError(f"{file} is a fitted density, whose summary takes only --json.")
         show_density(loaded, json)
+        return
+    if latex and json:
+        raise InputError("--latex and --json do not go together. Choose one.")
+    (result,) = edited([loaded], edits)
+    if not latex:
+        _show_run(result, file, json, intervals)
+        return
+    print(result.to_latex(**intervals), flush=True)
+    if not result.converged:
+        say(f"warning: These draws are NOT converged. For the reasons: leapfit summary {file}")
+        raise SystemExit(NOT_CONVERGED)
 
 
-def export(store: Path, output: Path | None, calls: bool, force: bool, json: bool) -> None:
+def export(
+    store: Path, edits: Edits, output: Path | None, calls: bool, force: bool, json: bool
+) -> None:
     check_output(output, force, [store], tables.SUFFIXES if calls else files.SUFFIXES)
     if output and output.suffix.lower() == ".txt":
         from ..results.exports.getdist import COMPANIONS
 
         for suffix in COMPANIONS:
             check_output(output.with_suffix(suffix), force, [store])
-    result = _load_run(store)
+    if calls and edits.formulas:
+        raise InputError("--derive is for draws, and does not go with --calls. Leave it out.")
+    result = load_run(store, edits)
     if calls or output is None:
         table = tables.calls_table(result._record) if calls else result.to_dataframe()
         deliver(table, output, json, converged=result.converged)
@@ -54,45 +78,61 @@ def export(store: Path, output: Path | None, calls: bool, force: bool, json: boo
         say(f"warning: These draws are NOT converged. For the reasons: leapfit summary {store}")
 
 
-def report(store: Path, output: Path | None, force: bool, json: bool) -> None:
+def report(store: Path, edits: Edits, output: Path | None, force: bool, json: bool) -> None:
     from ..results.report import SUFFIXES
 
-    result = _load_run(store)
+    result = load_run(store, edits)
     output = output or store.with_suffix(".html")
     check_output(output, force, [store], SUFFIXES)
     result.report(output, title=store.name)
     announce(output, json, converged=result.converged)
 
 
-def _load_run(store: Path) -> Result:
-    if not isinstance(result := load(store), Result):
-        raise InputError(f"{store} is a fitted density. Give the store of a `leapfit sample`.")
-    return result
-
-
-def _show_run(result: Result, store: Path, json: bool) -> None:
+def _show_run(result: Result, store: Path, json: bool, intervals: dict[str, Any]) -> None:
+    table = result.table(**intervals) if intervals and result.draws.size else None
     if json:
-        print_json(_facts(result) | {"store": str(store)})
+        rows = {} if table is None else {"table": table.reset_index().to_dict("records")}
+        print_json(_facts(result) | {"store": str(store)} | rows)
     else:
-        print(result.summary(), flush=True)
+        print(in_command_terms(result.summary()), flush=True)
+        if table is not None:
+            print(f"\n{_intervals(table, **intervals)}", flush=True)
         if result.failures:
             say(f"to list the failed calls with all others: leapfit export {store} --calls")
     if not result.converged:
         raise SystemExit(INTERRUPTED if result.interrupted else NOT_CONVERGED)
 
 
+def _intervals(table: pd.DataFrame, interval: float = 0.68, hdi: bool = False) -> Summary:
+    headline = f"{100 * interval:.6g}% {'highest-density' if hdi else 'equal-tailed'} intervals:"
+    headings = ["median", "low", "high", "best", "mcse_median", "mcse_low", "mcse_high"]
+    columns = {name: table[name].to_numpy() for name in ["mean", "sd", *headings]}
+    rows = [[name, *cells] for name, _, _, *cells in format_rows(list(table.index), columns)]
+    return Digest(headline, (), headings, rows, ()).text()
+
+
 def _facts(result: Result) -> dict[str, Any]:
+    record, count = result._record, len(result.names)
+    rows = by_parameter(result.names, {})
+    if result.draws.size:
+        found = quantities(record)
+        rows = by_parameter(found.space.names, statistics(found))
     return {
         "converged": result.converged,
-        "reasons": result.reasons,
-        "notes": result._record.notes,
+        "exact": result.exact,
+        "reasons": list(map(in_command_terms, result.reasons)),
+        "notes": list(map(in_command_terms, record.notes)),
         "n_evals": result.n_evals,
         "ess": result.ess,
         "acceptance": result.acceptance,
         "log_evidence": result.log_evidence,
         "log_evidence_error": result.log_evidence_error,
-        "failures": dict(Counter(failure.kind for failure in result.failures)),
-        "parameters": by_parameter(
-            result.names, statistics(result._record) if result.draws.size else {}
+        "prior_is": result.prior_is,
+        "normalised_log_evidence": normalised_evidence(
+            result.log_evidence, result.prior_is, record.space
         ),
+        "failures": dict(Counter(failure.kind for failure in result.failures)),
+        "parameters": rows[:count],
+        "derived": rows[count:],
+        "labels": result.labels,
     }

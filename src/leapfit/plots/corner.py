@@ -1,34 +1,48 @@
-"""Marginals and pairs of one or two sets of rows."""
+"""Marginals and pairs of several sets of rows."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from scipy import signal
 
+from ..core.labels import maths_fault
 from ..core.space import Space
-from .canvas import RED, is_formula, label, span, thinned, tick_words, ticks
+from .canvas import label, set_ticks, span, thinned
+from .layout import PAD, Layout, lay_out
+from .rounding import with_interval
 
 MOST_SHOWN = 30
-_SHARES = (0.95, 0.68)  # of the rows, inside each contour
+LEVELS = (0.68, 0.95)
 _CELLS, _DOTS = 64, 1500
-_EDGE, _GAP = 0.45, 0.06  # inches, and a share of a panel
+_TRUTH: dict[str, Any] = {"color": "black", "linestyle": (0, (3, 2))}
 
 
 class Layer(NamedTuple):
-    rows: np.ndarray
+    rows: np.ndarray  # with a column of NaN for a quantity that it lacks
     weights: np.ndarray
     size: float  # the independent rows that they are worth
-    colour: str
+    colour: Any
     title: str
     filled: bool = True
+    intervals: np.ndarray | None = None  # for each column: the median, and the two ends
+
+    def has(self, *columns: int) -> bool:
+        return not np.isnan(self.rows[0, columns]).any()
+
+
+class Style(NamedTuple):
+    labels: Sequence[str] | None = None  # one for each column
+    levels: Sequence[float] = LEVELS  # the shares of the rows that contours hold
+    size: float | None = None  # the width, in inches
+    interval: str = ""  # what the layers' intervals are
 
 
 def corner(
@@ -37,51 +51,53 @@ def corner(
     space: Space,
     shown: Sequence[int],
     truths: np.ndarray | None = None,
+    style: Style = Style(),  # noqa: B008 (a tuple)
 ) -> None:
-    """The panels are placed by hand: a layout engine takes minutes over hundreds of them."""
-    count, names = len(shown), space.names
-    panel = float(np.clip(9 / count, 0.9, 2.8))
+    count, labels = len(shown), style.labels or space.names
     spans = [_span(layers, space, i, truths) for i in shown]
-    # Inches for the longest tick, and then for the name beyond it.
-    room = 0.15 + 0.07 * max(len(word) for ends in spans for word in tick_words(*ends).values())
-    margin = room + 0.35
-    side = margin + count * panel + _EDGE
+    estimates = [_estimates(layers, i) for i in shown]
     figure.set_layout_engine("none")
-    figure.set_size_inches(side, side)
+    layout = lay_out(
+        figure, style.size, [labels[i] for i in shown], spans, [list(e.values()) for e in estimates]
+    )
+    notes = [f"{count} of {space.dim} quantities"] * (count < space.dim and not style.size)
+    notes += ["contours: " + ", ".join(f"{100 * x:.4g}%" for x in style.levels)] * (count > 1)
+    notes += [f"bars: {style.interval}"] * bool(style.interval)
+    height = _height(figure, layout, _legend(figure, layout, layers, notes, truths is not None))
+    figure.set_size_inches(layout.width, height)
+    pen = float(np.clip(1.4 * layout.panel, 0.5, 1.2))
+    # Dots would bury what lies under them, in a small panel or beneath other runs.
+    dots = layout.panel > 0.6 and sum(layer.filled for layer in layers) == 1
     for row, j in enumerate(shown):
         for column, i in enumerate(shown[: row + 1]):
-            place = margin + column * panel, margin + (count - 1 - row) * panel
-            left, bottom, width = np.divide([*place, (1 - _GAP) * panel], side)
-            axes = figure.add_axes((left, bottom, width, width), xticks=[], yticks=[])
-            for layer in layers:
-                if row == column:
-                    _marginal(axes, layer, i, spans[column])
-                else:
-                    _pair(axes, layer, [i, j], np.array([spans[column], spans[row]]))
-            axes.set_xlim(spans[column])
-            if row != column:
+            left = layout.left + column * layout.panel
+            bottom = layout.bottom + (count - 1 - row) * layout.panel
+            box = np.divide([left, bottom, layout.side, layout.side], [layout.width, height] * 2)
+            axes = figure.add_axes(tuple(box), xticks=[], yticks=[])
+            axes.spines[:].set_linewidth(0.7 * pen)
+            if row == column:
+                _marginals(axes, layers, i, spans[column], layout.side, pen)
+                if layout.estimates:
+                    _write_estimates(axes, layers, estimates[row], layout.estimates[row], layout)
+            else:
+                ends = np.array([spans[column], spans[row]])
+                for layer in (layer for layer in layers if layer.has(i, j)):
+                    _pair(axes, layer, [i, j], ends, style.levels, pen, dots)
                 axes.set_ylim(spans[row])
+            axes.set_xlim(spans[column])
             if truths is not None:
-                axes.axvline(truths[i], color=RED, linewidth=1)
+                axes.axvline(truths[i], linewidth=0.7 * pen, **_TRUTH)
                 if row != column:
-                    axes.axhline(truths[j], color=RED, linewidth=1)
-            if row == count - 1:
-                ticks(axes.xaxis, *spans[column])
-                axes.tick_params("x", labelrotation=45, labelsize=8)
-                for word in axes.get_xticklabels():
-                    word.set(ha="right", rotation_mode="anchor")
-                _name(axes.xaxis, names[i], panel, (0.5, -0.85 * room / panel))
-            if column == 0 and row > 0:
-                ticks(axes.yaxis, *spans[row])
-                axes.tick_params("y", labelsize=8)
-                _name(axes.yaxis, names[j], panel, (-1.06 * room / panel, 0.5))
-    _legend(figure, layers, count, len(names), truths is not None)
+                    axes.axhline(truths[j], linewidth=0.7 * pen, **_TRUTH)
+            _letter(axes, layout, row, column, pen)
 
 
 def _span(
     layers: Sequence[Layer], space: Space, i: int, truths: np.ndarray | None
 ) -> tuple[float, float]:
+    layers = [layer for layer in layers if layer.has(i)]
     ends = np.ravel([span(layer.rows[:, i], layer.weights) for layer in layers])
+    ends = np.append(ends, [x.intervals[i] for x in layers if x.intervals is not None])
     if truths is not None and np.isfinite(truths[i]):
         ends = np.append(ends, truths[i])
     low, high, margin = ends.min(), ends.max(), 0.05 * np.ptp(ends)
@@ -89,24 +105,86 @@ def _span(
     return max(low - margin, min(low, space.low[i])), min(high + margin, max(high, space.high[i]))
 
 
-def _name(axis: Axis, name: str, panel: float, place: tuple[float, float]) -> None:
-    size = 11 if is_formula(name) else float(np.clip(110 * panel / max(len(name), 1), 6, 11))
-    label(axis, name, longest=int(110 * panel / 6), fontsize=size)
-    axis.set_label_coords(*place)
+def _letter(axes: Axes, layout: Layout, row: int, column: int, pen: float) -> None:
+    """The ticks and names of a panel at the edge of the grid."""
+    (below, beside), angle = layout.tick_room, layout.tick_angle
+    length, font = layout.tick_length, layout.name_font
+    axes.tick_params(labelsize=layout.tick_font, length=length, pad=length, width=0.7 * pen)
+    if row == len(layout.names) - 1:
+        set_ticks(axes.xaxis, layout.ticks[column])
+        axes.tick_params("x", labelrotation=angle)
+        for word in axes.get_xticklabels() if angle else []:
+            word.set(ha="right", va="top" if angle < 90 else "center", rotation_mode="anchor")
+        name = layout.names[column]
+        label(axes.xaxis, name, len(name), fontsize=font, rotation=90 * layout.across)
+        axes.xaxis.set_label_coords(0.5, -below / layout.side)
+    if column == 0 and row > 0:
+        set_ticks(axes.yaxis, layout.ticks[row])
+        turned = {"rotation": 0, "ha": "right", "va": "center"} if layout.across else {}
+        label(axes.yaxis, layout.names[row], len(layout.names[row]), fontsize=font, **turned)
+        axes.yaxis.set_label_coords(-beside / layout.side, 0.5)
 
 
-def _marginal(axes: Axes, layer: Layer, i: int, ends: tuple[float, float]) -> None:
-    edges = np.linspace(*ends, 1 + int(np.clip(3 * layer.size ** (1 / 3), 12, 60)))
-    shares = np.histogram(layer.rows[:, i], edges, weights=layer.weights / layer.weights.sum())[0]
-    heights = shares * (len(edges) - 1)
-    if layer.filled:
-        axes.stairs(heights, edges, fill=True, color=to_rgba(layer.colour, 0.3))
-    axes.stairs(heights, edges, color=layer.colour, linewidth=1.2)
+def _marginals(
+    axes: Axes, layers: Sequence[Layer], i: int, ends: tuple[float, float], side: float, pen: float
+) -> None:
+    layers, tallest = [layer for layer in layers if layer.has(i)], 0.0
+    for layer in layers:
+        values, weights = layer.rows[:, i], layer.weights / layer.weights.sum()
+        # A narrow run beside a wide one needs finer bins.
+        narrowing = np.clip((ends[1] - ends[0]) / np.ptp(span(values, weights)), 1, 20)
+        bins = int(np.clip(3 * layer.size ** (1 / 3), 12, 60) * narrowing)
+        edges = np.linspace(*ends, 1 + bins)
+        heights = np.histogram(values, edges, weights=weights)[0] * bins
+        if layer.filled:
+            axes.stairs(heights, edges, fill=True, color=to_rgba(layer.colour, 0.25), linewidth=0)
+        axes.stairs(heights, edges, color=layer.colour, linewidth=pen)
+        tallest = max(tallest, heights.max())
+    bars = [(x.intervals[i], x.colour) for x in layers if x.intervals is not None]
+    step = min(4.5 * pen / 72 / side, 0.4 / max(len(bars), 1))
+    for k, ((median, low, high), colour) in enumerate(bars):
+        y, place = 1 - (k + 0.5) * step, axes.get_xaxis_transform()
+        axes.plot([low, high], [y, y], color=colour, lw=pen, solid_capstyle="butt", transform=place)
+        axes.plot(median, y, "o", color=colour, markersize=2.8 * pen, mew=0, transform=place)
+    axes.set_ylim(0, 1.05 * (tallest or 1) / (1 - len(bars) * step))
     axes.spines[["top", "left", "right"]].set_visible(False)
 
 
-def _pair(axes: Axes, layer: Layer, pair: list[int], ends: np.ndarray) -> None:
+def _estimates(layers: Sequence[Layer], i: int) -> dict[int, str]:
+    return {
+        k: f"${with_interval(*layer.intervals[i])}$"
+        for k, layer in enumerate(layers)
+        if layer.intervals is not None and layer.has(i)
+    }
+
+
+def _write_estimates(
+    axes: Axes, layers: Sequence[Layer], texts: dict[int, str], sizes: np.ndarray, layout: Layout
+) -> None:
+    """Those that are wider than their panel run on into the empty half of the grid."""
+    x = max(sizes[:, 0].max() / layout.side, 1) / 2
+    tops = 1 + (PAD / 2 + np.cumsum(sizes[::-1, 1])[::-1]) / layout.side
+    for (k, text), top in zip(texts.items(), tops, strict=True):
+        axes.text(
+            x, top, text, color=layers[k].colour if len(layers) > 1 else "black", ha="center",
+            va="top", fontsize=layout.font, transform=axes.transAxes, parse_math=True, usetex=False,
+        )  # fmt: skip
+
+
+def _pair(
+    axes: Axes,
+    layer: Layer,
+    pair: list[int],
+    ends: np.ndarray,
+    shares: Sequence[float],
+    pen: float,
+    dots: bool,
+) -> None:
     points = layer.rows[:, pair]
+    # A grid of its own, or a narrow run beside a wide one would fall into a single cell.
+    own = np.array([span(column, layer.weights) for column in points.T])
+    own += 0.25 * np.diff(own) * [-1, 1]
+    ends = np.clip(own, ends[:, :1], ends[:, 1:])
     cells = (points - ends[:, 0]) / (ends[:, 1] - ends[:, 0]) * _CELLS
     seen = ((cells >= 0) & (cells <= _CELLS)).all(1) & (layer.weights > 0)
     if seen.sum() < 3:
@@ -115,21 +193,23 @@ def _pair(axes: Axes, layer: Layer, pair: list[int], ends: np.ndarray) -> None:
     heights = np.zeros(len(points))
     heights[seen] = density[tuple(np.minimum(cells[seen], _CELLS - 1).astype(int).T)]
     # Levels from the rows themselves, so that smoothing does not change what a contour holds.
-    outside = 1 - np.array(_SHARES)
+    outside = 1 - np.array(shares)
     levels = np.quantile(heights, outside, weights=layer.weights, method="inverted_cdf")
     levels = np.unique(levels[(levels > 0) & (levels < density.max())])
-    if layer.filled:
+    if layer.filled and dots:
         strays = (heights < levels[0] if len(levels) else seen) & (layer.weights > 0)
-        dots = thinned(points[strays], _DOTS)
-        axes.plot(*dots.T, ".", color=layer.colour, markersize=1.5, alpha=0.4, rasterized=True)
+        some = thinned(points[strays], _DOTS)
+        axes.plot(*some.T, ".", color=layer.colour, markersize=1.5, alpha=0.4, rasterized=True)
     if not len(levels):
         return
     x, y = np.linspace(ends[:, 0], ends[:, 1], _CELLS).T
     if layer.filled:
-        shades = [to_rgba(layer.colour, alpha) for alpha in (0.25, 0.55)]
+        alphas = np.linspace(0.55, 0.25, len(levels))[::-1] * (1 if dots else 0.7)
+        shades = [to_rgba(layer.colour, alpha) for alpha in alphas]
         axes.contourf(x, y, density.T, [*levels, density.max()], colors=shades)
-    else:
-        axes.contour(x, y, density.T, levels, colors=layer.colour, linewidths=1.2)
+    if not (layer.filled and dots):
+        width = 0.7 * pen if layer.filled else pen
+        axes.contour(x, y, density.T, levels, colors=[layer.colour], linewidths=width)
 
 
 def _smoothed(cells: np.ndarray, weights: np.ndarray, size: float) -> np.ndarray:
@@ -143,13 +223,35 @@ def _smoothed(cells: np.ndarray, weights: np.ndarray, size: float) -> np.ndarray
     return signal.fftconvolve(counts, kernel, "same") / within
 
 
-def _legend(figure: Figure, layers: Sequence[Layer], count: int, total: int, truths: bool) -> None:
-    entries = [(layer.title, layer.colour) for layer in layers] + [("true values", RED)] * truths
-    notes = [f"{count} of {total} parameters"] * (count < total)
-    notes += ["contours hold 68% and 95%"] * (count > 1)
-    size = min(9 + count // 3, 18)
-    figure.legend(
-        handles=[Line2D([], [], color=colour, label=title) for title, colour in entries],
-        title="\n".join(notes) or None, loc="upper right", alignment="left", frameon=False,
-        fontsize=size, title_fontsize=size,
+def _legend(
+    figure: Figure, layout: Layout, layers: Sequence[Layer], notes: list[str], truths: bool
+) -> Legend:
+    lines = [Line2D([], [], color=layer.colour) for layer in layers]
+    lines += [Line2D([], [], linewidth=1, **_TRUTH)] * truths
+    font = min(max(layout.font, 0.9 * layout.width), 18)
+    legend = figure.legend(
+        lines, ["-"] * len(lines), title="\n".join(notes) or None, loc="upper right",
+        alignment="left", frameon=False, fontsize=font, title_fontsize=font, borderaxespad=0,
+        borderpad=0.3, labelspacing=0.3, handlelength=1.4, handletextpad=0.5,
     )  # fmt: skip
+    # Set afterwards, as Matplotlib drops an entry that begins with an underscore.
+    titles = [layer.title for layer in layers] + ["true values"] * truths
+    for text, title in zip(legend.get_texts(), titles, strict=True):
+        text.set(text=title, parse_math=not maths_fault(title), usetex=False)
+    legend.get_title().set_usetex(False)
+    if (excess := legend.get_window_extent().width / figure.dpi / layout.width) > 1:
+        for text in legend.get_texts():
+            text.set_fontsize(0.9 * font / excess)
+    return legend
+
+
+def _height(figure: Figure, layout: Layout, legend: Legend) -> float:
+    """Of a figure in which the legend, in its corner, is clear of the diagonal."""
+    width, depth = legend.get_window_extent().size / figure.dpi
+    count, heights = len(layout.names), []
+    for k in range(count):
+        sizes = layout.estimates[k] if layout.estimates else np.zeros((1, 2))
+        right = layout.left + k * layout.panel + max(layout.side, sizes[:, 0].max())
+        top = layout.bottom + (count - 1 - k) * layout.panel + layout.side + sizes[:, 1].sum()
+        heights.append(top + 1.5 * PAD + depth * (right > layout.width - width))
+    return max(heights)

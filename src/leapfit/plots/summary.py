@@ -65,6 +65,7 @@ def describe(space: Space, draws: np.ndarray) -> dict[str, np.ndarray]:
 def format_rows(names: Sequence[str], columns: dict[str, np.ndarray]) -> list[list[str]]:
     """Each parameter's figures, with digits enough to resolve its spread."""
     formats = {"sd": ".3g", "ess_bulk": ".0f", "ess_tail": ".0f", "r_hat": ".3f"}
+    formats |= {key: ".2g" for key in columns if key.startswith("mcse")}
     rows = []
     for i, name in enumerate(names):
         mean, sd = abs(columns["mean"][i]), columns["sd"][i]

@@ -9,7 +9,22 @@ from matplotlib.figure import Figure
 
 from ..core.errors import InputError
 from ..core.space import Space
-from .canvas import BLUE, GREY, RED, Names, choose, correlations, label, span, thinned, unwrapped
+from .canvas import (
+    BLUE,
+    GREY,
+    RED,
+    Names,
+    choose,
+    correlations,
+    is_narrow,
+    label,
+    set_ticks,
+    sized,
+    span,
+    thinned,
+    tick_words,
+    unwrapped,
+)
 
 _DOTS, _DEPTH = 2000, 10  # of each kind; nats below the lowest draw
 _GRID, _ARROW_EVERY, _TRAJECTORIES = 61, 3, 4
@@ -20,7 +35,12 @@ LogDensity = Callable[[np.ndarray], np.ndarray]  # of each row, in the user's un
 
 
 def against_truth(
-    figure: Figure, log_q: LogDensity, points: np.ndarray, true: np.ndarray, draws: np.ndarray
+    figure: Figure,
+    log_q: LogDensity,
+    points: np.ndarray,
+    true: np.ndarray,
+    draws: np.ndarray,
+    size: float | None,
 ) -> None:
     """`true` is the log-density at each of `points`, and `draws` indexes those that were kept."""
     kept, near = thinned(draws, _DOTS), np.flatnonzero(true > true[draws].min() - _DEPTH)
@@ -34,26 +54,34 @@ def against_truth(
     true, errors, is_draw = true[usable], errors[usable], is_draw[usable]
     errors -= np.median(errors[is_draw])  # a surrogate is known only up to a constant
 
-    figure.set_layout_engine("constrained")
-    figure.set_size_inches(10, 4.4)
-    left, right = figure.subplots(1, 2)
-    for part, colour, title in (~is_draw, GREY, "other calls"), (is_draw, BLUE, "draws"):
-        dots = true[part], (true + errors)[part]
-        left.plot(*dots, ".", color=colour, markersize=3, alpha=0.5, label=title)
-    left.axline((0, 0), slope=1, color=RED, linewidth=0.8, label="equal")
-    low, high = span(np.r_[true, (true + errors)[is_draw]])
-    ends = low - 0.05 * (high - low), high + 0.05 * (high - low)
-    left.set(xlim=ends, ylim=ends, xlabel="true log density, from the best draw")
-    left.set_ylabel("surrogate's log density")
-    left.legend(loc="upper left", frameon=False, markerscale=3)
-    right.hist(errors[is_draw], 40, range=span(errors[is_draw]), color=BLUE, alpha=0.6)
-    right.set(xlabel="surrogate minus true, at the draws", yticks=[])
-    right.locator_params("x", nbins=5)
-    right.set_title(f"standard deviation {errors[is_draw].std():.2g}", fontsize=10)
+    narrow = is_narrow(size)
+    with sized(figure, size, 10, 14 if narrow else 4.4) as font:
+        left, right = (
+            figure.subplots(2, 1, height_ratios=[5, 3]) if narrow else figure.subplots(1, 2)
+        )
+        for part, colour, title in (~is_draw, GREY, "other calls"), (is_draw, BLUE, "draws"):
+            dots = true[part], (true + errors)[part]
+            left.plot(*dots, ".", color=colour, markersize=0.3 * font, alpha=0.5, label=title)
+        left.axline((0, 0), slope=1, color=RED, linewidth=0.8, label="equal")
+        low, high = span(np.r_[true, (true + errors)[is_draw]])
+        ends = low - 0.05 * (high - low), high + 0.05 * (high - low)
+        left.set(xlim=ends, ylim=ends, xlabel="true log density, from the best draw")
+        left.set_ylabel("surrogate's log density")
+        left.legend(loc="upper left", frameon=False, markerscale=3)
+        right.hist(errors[is_draw], 40, range=span(errors[is_draw]), color=BLUE, alpha=0.6)
+        right.set(xlabel="surrogate minus true, at the draws", yticks=[])
+        right.locator_params("x", nbins=5)
+        right.set_title(f"standard deviation {errors[is_draw].std():.2g}", fontsize=font)
 
 
 def gradient_field(
-    figure: Figure, log_q: LogDensity, space: Space, draws: np.ndarray, names: Names
+    figure: Figure,
+    log_q: LogDensity,
+    space: Space,
+    draws: np.ndarray,
+    names: Names,
+    labels: Sequence[str],
+    size: float | None,
 ) -> None:
     rows = unwrapped(space, draws)
     pair = _pair(space.names, rows, names)
@@ -83,24 +111,29 @@ def gradient_field(
     starts = on_plane(rng.choice(rows[:, pair], _TRAJECTORIES))
     paths = origin[pair] + _trajectories(plane, starts, rng.normal(size=starts.shape)) @ root.T
 
-    figure.set_layout_engine("constrained")
-    figure.set_size_inches(7.5, 6.6)
-    axes = figure.add_subplot(box_aspect=1)
-    levels = [-32, -16, -8, -4, -2, -1, 0]
-    shades = ["#f3f8fc", "#e3eef7", "#cde1f0", "#b0d0e8", "#8fbcdd", "#6aa6d2"]
-    filled = axes.contourf(x, y, heights - heights.max(), levels, colors=shades)
-    figure.colorbar(filled, label="surrogate's log density, from its peak", shrink=0.7)
-    some = (slice(1, None, _ARROW_EVERY),) * 2
-    axes.quiver(x[some], y[some], u[some], v[some], color=GREY, pivot="mid", scale=32, width=0.003)
-    dots = thinned(rows[:, pair], _DOTS // 2)
-    axes.plot(*dots.T, ".", color="black", markersize=1.5, alpha=0.4, label="draws")
-    lines = axes.plot(*paths.T, ".-", color=RED, markersize=3, linewidth=1)
-    lines[0].set_label("leapfrog steps")
-    axes.plot(*paths[:, 0].T, "o", color=RED, markerfacecolor="white", label="their starts")
-    axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
-    label(axes.xaxis, space.names[pair[0]])
-    label(axes.yaxis, space.names[pair[1]])
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    with sized(figure, size, 7.5, 6.6) as font:
+        axes = figure.add_subplot(box_aspect=1)
+        levels = [-32, -16, -8, -4, -2, -1, 0]
+        shades = ["#f3f8fc", "#e3eef7", "#cde1f0", "#b0d0e8", "#8fbcdd", "#6aa6d2"]
+        filled = axes.contourf(x, y, heights - heights.max(), levels, colors=shades)
+        figure.colorbar(filled, label="surrogate's log density, from its peak", shrink=0.7)
+        some = (slice(1, None, _ARROW_EVERY),) * 2
+        axes.quiver(
+            x[some], y[some], u[some], v[some], color=GREY, pivot="mid", scale=32, width=0.003
+        )
+        dots = thinned(rows[:, pair], _DOTS // 2)
+        axes.plot(*dots.T, ".", color="black", markersize=0.15 * font, alpha=0.4, label="draws")
+        lines = axes.plot(*paths.T, ".-", color=RED, markersize=0.3 * font, linewidth=0.1 * font)
+        lines[0].set_label("leapfrog steps")
+        axes.plot(
+            *paths[:, 0].T, "o", color=RED, markersize=0.6 * font, mfc="white", label="their starts"
+        )
+        axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+        set_ticks(axes.xaxis, tick_words(low[0], high[0]))
+        set_ticks(axes.yaxis, tick_words(low[1], high[1]))
+        label(axes.xaxis, labels[pair[0]])
+        label(axes.yaxis, labels[pair[1]])
+        figure.legend(loc="outside upper center", ncols=3, frameon=False)
 
 
 def _field(log_q: LogDensity, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,40 +1,41 @@
-"""The arrays that each picture of a run is drawn from."""
+"""The arrays that each picture of a run, but the corner plot, is drawn from."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from ..core.errors import InputError
 from ..plots import draws, surrogate
-from ..plots.canvas import Names
+from ..plots.canvas import Names, choose, unwrapped
 from ..plots.corner import MOST_SHOWN
 from ..plots.failures import failed_calls
 from ..plots.surrogate import LogDensity
+from .quantities import labels_of, quantities
 from .record import RunRecord
 from .verdict import judge
 
 _ESS_POINTS = 10
 
 
-def corner(
-    figure: Figure, run: RunRecord, names: Names = None, truths: Any = None, most: int = MOST_SHOWN
-) -> None:
-    title = "draws" if run.verdict.converged else "draws, NOT converged"
-    draws.corner(figure, run.space, _rows(run), run.verdict.ess, title, names, truths, most)
-
-
-def traces(figure: Figure, run: RunRecord, names: Names = None) -> None:
+def traces(figure: Figure, run: RunRecord, names: Names = None, size: float | None = None) -> None:
     _rows(run)
-    ess = np.minimum(run.verdict.ess_bulk, run.verdict.ess_tail)
-    draws.traces(figure, run.space, run.draws, run.log_prob, ess, run.verdict.r_hat, names)
+    found = quantities(run)
+    chains = unwrapped(found.space, np.where(found.finite, found.rows, 0)).reshape(
+        found.draws.shape
+    )
+    ess = np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail), nan=np.inf)
+    shown = choose(found.space.names, names, -ess, MOST_SHOWN)
+    chains = np.where(found.finite, chains, np.where(np.isinf(found.draws), np.nan, found.draws))
+    panels = [draws.Trace(found.labels[i], chains[..., i], found.r_hat[i]) for i in shown]
+    title = f"{len(shown)} of {found.space.dim} quantities" * (len(shown) < found.space.dim)
+    draws.traces(figure, [*panels, draws.Trace("log density", run.log_prob)], title, size)
 
 
-def effective_draws(figure: Figure, run: RunRecord) -> None:
+def effective_draws(figure: Figure, run: RunRecord, size: float | None = None) -> None:
     """The calls after warm-up are shared evenly among the draws."""
     _rows(run)
     ids = run.report.draws
@@ -48,22 +49,33 @@ def effective_draws(figure: Figure, run: RunRecord) -> None:
         if not np.isnan(verdict.ess_bulk).any():
             calls = warm_up + (run.n_evals - warm_up) * length / ids.shape[1]
             curve.append((calls, verdict.ess_bulk.min(), verdict.ess_tail.min()))
-    draws.effective_draws(figure, np.array(curve), run.n_evals)
+    draws.effective_draws(figure, np.array(curve), run.n_evals, size)
 
 
-def against_truth(figure: Figure, run: RunRecord, log_q: LogDensity | None) -> None:
+def against_truth(
+    figure: Figure, run: RunRecord, log_q: LogDensity | None, size: float | None = None
+) -> None:
     calls, ids = run.calls, run.report.draws.ravel()
-    surrogate.against_truth(figure, _fitted(run, log_q), calls.points, calls.values(), ids)
+    surrogate.against_truth(figure, _fitted(run, log_q), calls.points, calls.values(), ids, size)
 
 
 def gradient_field(
-    figure: Figure, run: RunRecord, log_q: LogDensity | None, names: Names = None
+    figure: Figure,
+    run: RunRecord,
+    log_q: LogDensity | None,
+    names: Names = None,
+    size: float | None = None,
 ) -> None:
-    surrogate.gradient_field(figure, _fitted(run, log_q), run.space, _rows(run), names)
+    labels = labels_of(run, run.names)
+    surrogate.gradient_field(
+        figure, _fitted(run, log_q), run.space, _rows(run), names, labels, size
+    )
 
 
-def failures(figure: Figure, run: RunRecord, names: Names = None) -> None:
-    failed_calls(figure, run.calls, run.names, names)
+def failures(
+    figure: Figure, run: RunRecord, names: Names = None, size: float | None = None
+) -> None:
+    failed_calls(figure, run.calls, run.names, names, labels_of(run, run.names), size)
 
 
 def _rows(run: RunRecord) -> np.ndarray:

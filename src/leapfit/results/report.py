@@ -21,6 +21,7 @@ from ..core.records import Failure
 from ..plots.summary import render
 from ..plots.surrogate import LogDensity
 from . import pictures
+from .corner import Choices, corner
 from .exports.files import check_suffix, replacing
 from .record import RunRecord
 from .summary import digest
@@ -30,9 +31,9 @@ _MOST_FAULTS, _PIXELS_AN_INCH, _SHARPNESS = 20, 90, 1.5
 _Entry = tuple[Callable[..., None], str, str]
 _OF_DRAWS: list[_Entry] = [
     (
-        partial(pictures.corner, most=10),
+        lambda figure, run: corner(figure, {"draws": run}, Choices(most=10)),
         "Draws",
-        "Each parameter and each pair. Of more than ten, those with the strongest correlations.",
+        "Each quantity and each pair. Of more than ten, those with the strongest correlations.",
     ),
     (
         pictures.traces,

@@ -4,20 +4,27 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..core.calls import Calls
+from ..core.errors import InputError, LeapfitWarning
+from ..core.labels import Labels, parse_labels
 from ..core.problem import Problem
 from ..core.records import Failure, Report
 from ..core.space import Space
 from ..plots.summary import Summary
+from .derive import Derivation, derive
 from .failures import count_failures
+from .latex import latex_table
+from .quantities import derived
 from .record import RunRecord
 from .summary import digest
+from .table import DEFAULT_INTERVAL, Interval, table
 from .verdict import Verdict
 
 if TYPE_CHECKING:
@@ -27,6 +34,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from ..core.energy import Energy
+    from ..density.density import Density
     from ..plots.canvas import Names
     from ..plots.surrogate import LogDensity
 
@@ -48,6 +56,8 @@ class Result:
         failures: The calls that raised, returned NaN or +inf, timed out or crashed.
         log_evidence: The log of the integral of the density as given. NaN if not estimated.
         log_evidence_error: Its standard error.
+        exact: False if the draws are the surrogate's.
+        surrogate_error: The standard deviation of its log-density's error, in nats, if measured.
     """
 
     def __init__(
@@ -81,6 +91,7 @@ class Result:
         self.failures: list[Failure] = [calls.failures[id] for id in sorted(calls.failures)]
         self.log_evidence = report.log_evidence
         self.log_evidence_error = report.log_evidence_error
+        self.exact, self.surrogate_error = report.exact, report.surrogate_error
         notes = report.notes + ((count_failures(calls),) if calls.failures else ())
         self._record = RunRecord(
             space, calls, self.n_evals, self.failures, report, verdict, self.draws, self.log_prob,
@@ -100,8 +111,54 @@ class Result:
         del other._log_q  # which a copy sets to None
         return other
 
+    @property
+    def labels(self) -> dict[str, str]:
+        """The labels that were given, by name."""
+        return dict(self._record.labels)
+
+    @property
+    def derived(self) -> dict[str, np.ndarray]:
+        """Each derived quantity by its name, with shape (chains, draws)."""
+        return {column.name: column.draws.copy() for column in derived(self._record)}
+
+    @property
+    def prior_is(self) -> str:
+        """Whether the prior is "normalised", "uniform" over the bounds, or "unknown"."""
+        return self._record.prior_is
+
+    def derive(self, name: str, function: Derivation, label: str | None = None) -> Result:
+        """A copy with one more derived quantity. The model is not called.
+
+        `function` takes the vector of parameters, or is a formula such as "log(2) / k".
+        """
+        column = derive(self._record, name, function)
+        labels = self._record.labels | parse_labels({name: label}, ())
+        return self._with(added=(*self._record.added, column), labels=labels)
+
+    def relabel(self, labels: Labels) -> Result:
+        """A copy with other labels: a dict by name, or one for each parameter."""
+        known = [*self.names, *self.derived]
+        parsed = parse_labels(labels, self.names, known[len(self.names) :])
+        for name in (name for name in parsed if name not in known):
+            raise InputError(f"There is no {name!r} to label. Choose from: {', '.join(known)}.")
+        return self._with(labels=self._record.labels | parsed)
+
+    def table(self, interval: float = DEFAULT_INTERVAL, *, hdi: bool = False) -> pd.DataFrame:
+        """A row for each parameter and derived quantity, indexed by its name.
+
+        `low` and `high` hold the share `interval` of the draws between them: with equal tails, or
+        with `hdi` in the shortest interval. The other columns are `mean`, `sd` and `median`; the
+        Monte Carlo error of these five, as `mcse_mean` and so on; `best`, at the call with the
+        highest density; `ess_bulk`, `ess_tail`, `r_hat`, `derived` and `label`.
+        """
+        return table(self._record, Interval.parse(interval, hdi))
+
+    def to_latex(self, interval: float = DEFAULT_INTERVAL, *, hdi: bool = False) -> str:
+        """A `tabular` of medians and intervals, each rounded to its uncertainty."""
+        return Summary(latex_table(self._record, Interval.parse(interval, hdi)))
+
     def summary(self) -> Summary:
-        """The verdict and its reasons, then a table of the parameters, as text."""
+        """The verdict and its reasons, then a table of the quantities, as text."""
         return digest(self._record).text()
 
     def calls(self) -> pd.DataFrame:
@@ -112,6 +169,20 @@ class Result:
         there are any. One whose name a parameter has taken gets a trailing underscore.
         """
         return self._calls.table(self.names)
+
+    def density(
+        self, *, effort: float = 1.0, seed: int | None = 0, progress: bool = True
+    ) -> Density:
+        """The posterior as a normalised density, fitted to the draws and to every call's value."""
+        from ..density.posterior import posterior_density  # loads JAX
+
+        if not self.converged:
+            message = "The run has not converged, so its density may be wrong. See result.reasons."
+            warnings.warn(message, LeapfitWarning, stacklevel=2)
+        return posterior_density(
+            self._record.space, self.draws, self.log_prob, self._calls.points, self._calls.values(),
+            effort=effort, seed=seed, progress=progress,
+        )  # fmt: skip
 
     def to_dataframe(self) -> pd.DataFrame:
         """A row for each draw: `chain`, `draw`, the parameters, `log_prob`, then the blobs."""
@@ -149,35 +220,49 @@ class Result:
 
         write_report(self._record, self._log_q, path, title)
 
-    def plot_corner(self, names: Names = None, *, truths: ArrayLike | None = None) -> Figure:
-        """Marginals and pairs, of `names` or of up to 30 parameters. `truths` marks one point."""
-        return self._draw("corner", names, truths)
+    def plot_corner(
+        self,
+        names: Names = None,
+        *,
+        truths: Mapping[str, float] | ArrayLike | None = None,
+        interval: float | None = DEFAULT_INTERVAL,
+        hdi: bool = False,
+        levels: Sequence[float] | None = None,
+        colors: Any = None,
+        size: float | None = None,
+    ) -> Figure:
+        """Marginals and pairs. The arguments are those of `leapfit.plot_corner`."""
+        from ..plots.canvas import draw  # Matplotlib is slow to import
+        from .corner import Choices, corner
 
-    def plot_traces(self, names: Names = None) -> Figure:
-        """Each chain against the number of its draw."""
-        return self._draw("traces", names)
+        choices = Choices(names, truths, interval, hdi, levels, colors, size)
+        return draw(corner, {"draws": self._record}, choices)
 
-    def plot_ess(self) -> Figure:
+    def plot_traces(self, names: Names = None, *, size: float | None = None) -> Figure:
+        """Each chain against the number of its draw. `size` is the width in inches."""
+        return self._draw("traces", size, names)
+
+    def plot_ess(self, *, size: float | None = None) -> Figure:
         """Effective draws against calls."""
-        return self._draw("effective_draws")
+        return self._draw("effective_draws", size)
 
-    def plot_surrogate(self) -> Figure:
+    def plot_surrogate(self, *, size: float | None = None) -> Figure:
         """The surrogate's values against the true ones."""
-        return self._draw("against_truth", self._log_q)
+        return self._draw("against_truth", size, self._log_q)
 
-    def plot_gradients(self, names: Names = None) -> Figure:
+    def plot_gradients(self, names: Names = None, *, size: float | None = None) -> Figure:
         """The surrogate's gradient field in two parameters, with leapfrog trajectories on it."""
-        return self._draw("gradient_field", self._log_q, names)
+        return self._draw("gradient_field", size, self._log_q, names)
 
-    def plot_failures(self, names: Names = None) -> Figure:
+    def plot_failures(self, names: Names = None, *, size: float | None = None) -> Figure:
         """Where calls failed, in one or two parameters, and when."""
-        return self._draw("failures", names)
+        return self._draw("failures", size, names)
 
-    def _draw(self, picture: str, *args: Any) -> Figure:
+    def _draw(self, picture: str, size: float | None, *args: Any) -> Figure:
         from ..plots import canvas  # Matplotlib is slow to import
         from . import pictures
 
-        return canvas.draw(getattr(pictures, picture), self._record, *args)
+        return canvas.draw(getattr(pictures, picture), self._record, *args, canvas.check_size(size))
 
     @cached_property
     def _log_q(self) -> LogDensity | None:

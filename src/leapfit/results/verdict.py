@@ -47,10 +47,8 @@ def judge(space: Space, calls: Calls, report: Report, ess_wanted: float) -> Verd
         return Verdict(blank, blank, blank, (*report.doubts, doubt), report.faults)
 
     draws = calls.points[report.draws]
-    r_hat, bulk, tail = _diagnose(space.offset(draws, space.centre(draws.reshape(-1, space.dim))))
-    # Short chains can show less autocorrelation than their repeated draws prove.
-    repeats = np.unique(report.draws, return_counts=True)[1]
-    bulk, tail = np.minimum([bulk, tail], repeats.sum() ** 2 / (repeats @ repeats))
+    offsets = space.offset(draws, space.centre(draws.reshape(-1, space.dim)))
+    r_hat, bulk, tail = diagnose(offsets, report.draws)
     wanted = ess_wanted if math.isfinite(ess_wanted) else DEFAULT_ESS
     doubts = []
     for part, ess in (("bulk", bulk), ("tails", tail)):
@@ -69,6 +67,15 @@ def judge(space: Space, calls: Calls, report: Report, ess_wanted: float) -> Verd
         )
     faults = report.faults + locate_failures(space, calls)
     return Verdict(r_hat, bulk, tail, (*report.doubts, *doubts), faults)
+
+
+def diagnose(draws: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """R-hat, and bulk and tail ESS. Draws with the same id are one point, repeated."""
+    r_hat, bulk, tail = _diagnose(draws)
+    # Short chains can show less autocorrelation than their repeated draws prove.
+    repeats = np.unique(ids, return_counts=True)[1]
+    most = repeats.sum() ** 2 / (repeats @ repeats)
+    return r_hat, np.minimum(bulk, most), np.minimum(tail, most)
 
 
 def _diagnose(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

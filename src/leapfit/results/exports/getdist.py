@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.errors import LeapfitWarning
+from ...core.labels import split_maths
 from ...plots.canvas import is_formula
 from ..record import RunRecord
 from .variables import variables
@@ -65,13 +66,15 @@ def warn_if_merged(path: Path) -> None:
 
 
 def _chains(run: RunRecord) -> _Chains:
-    parameters, _, blobs = variables(run, _name, flat=True)
+    parameters, _, blobs, titles = variables(run, _name, flat=True)
     # GetDist has no place for text, and one NaN spoils its covariances.
     derived = {
         name: values
         for name, values in blobs.items()
         if values.dtype.kind in "biuf" and np.isfinite(values).all()
     }
+    # A blob that has a parameter's name must not get its label too.
+    titles |= {name: name for name in derived if titles[name] in run.names}
     space, ranges = run.space, {}
     for name, low, high, wraps in zip(
         parameters, space.low.tolist(), space.high.tolist(), space.periodic, strict=True
@@ -81,7 +84,7 @@ def _chains(run: RunRecord) -> _Chains:
             ranges[name] = [*ends, "periodic"] if wraps else ends
     return _Chains(
         [*parameters, *(f"{name}*" for name in derived)],
-        [_label(name) for name in (*run.names, *derived)],
+        [_label(titles[name], run.labels) for name in (*parameters, *derived)],
         ranges,
         np.stack([*parameters.values(), *derived.values()], axis=-1, dtype=float),
     )
@@ -94,9 +97,21 @@ def _name(name: str) -> str:
     return re.sub(r"[\s*?$\\#]", "_", name) or "_"
 
 
-def _label(name: str) -> str:
+def _label(name: str, labels: dict[str, str]) -> str:
     """LaTeX without its dollars. In a .paramnames file, # begins a comment and ! is a backslash."""
+    if name in labels:
+        parts = split_maths(labels[name])
+        pieces = (
+            re.sub(r"\\?[#!]", " ", part) if i % 2 else _upright(part)
+            for i, part in enumerate(parts)
+            if part
+        )
+        return " ".join(pieces)
     if is_formula(name) and not set(name) & set("#!\n\r"):
         return name[1:-1]
-    plain = re.sub(r"[\s\\^~#!&\"`]", " ", name)
+    return _upright(name)
+
+
+def _upright(text: str) -> str:
+    plain = re.sub(r"[\s\\^~#!&\"`]", " ", text)
     return r"\mathrm{" + re.sub(r"([_${}% ])", r"\\\1", plain or " ") + "}"

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ...core.evidence import UNKNOWN, normalised_evidence
 from ..record import RunRecord
 from .variables import Arrays, claim, variables
 
 
 def dataset(run: RunRecord) -> xr.Dataset:
-    parameters, log_prob, blobs = variables(run)
+    parameters, log_prob, blobs, _ = variables(run)
     return _dataset(parameters | log_prob | blobs, run)
 
 
@@ -40,7 +41,7 @@ def write_netcdf(run: RunRecord, path: Path) -> None:
 
 def _groups(run: RunRecord, spell: Callable[[str], str] = str) -> dict[str, Any]:
     # A DataTree takes a slash for a step down the tree.
-    parameters, _, blobs = variables(run, lambda name: spell(name.replace("/", "_")))
+    parameters, _, blobs, _ = variables(run, lambda name: spell(name.replace("/", "_")))
     groups = {"posterior": parameters, "sample_stats": {"lp": run.log_prob}, "blobs": blobs}
     return {name: _dataset(arrays, run) for name, arrays in groups.items() if arrays}
 
@@ -60,10 +61,15 @@ def _dataset(arrays: Arrays, run: RunRecord) -> xr.Dataset:
         "inference_library": "leapfit",
         "inference_library_version": version("leapfit"),
         "converged": int(run.verdict.converged),  # netCDF has no booleans
+        "exact": int(run.report.exact),
         "reasons": "\n".join(run.reasons),
         "n_evals": run.n_evals,
     }
     if math.isfinite(run.report.log_evidence):
         facts["log_evidence"] = run.report.log_evidence
         facts["log_evidence_error"] = run.report.log_evidence_error
+        facts["prior_is"] = run.prior_is
+        if run.prior_is != UNKNOWN:
+            usual = normalised_evidence(run.report.log_evidence, run.prior_is, run.space)
+            facts["normalised_log_evidence"] = usual
     return xr.Dataset(data, {"chain": np.arange(chains), "draw": np.arange(draws)}, facts)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..record import RunRecord
-from .variables import blob_columns, claim, variables
+from .variables import blob_columns, claim, named_blobs, variables
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
 # A spreadsheet runs a cell that begins like this, unless an apostrophe comes first.
@@ -23,8 +23,8 @@ _MISTAKABLE = re.compile(r"[\r\t;#]|^\s")
 def draws_table(run: RunRecord) -> pd.DataFrame:
     chain, draw = np.indices(run.log_prob.shape)
     columns: dict[str, Any] = {"chain": chain, "draw": draw}
-    for group in variables(run, flat=True):
-        columns |= group
+    found = variables(run, flat=True)
+    columns |= found.parameters | found.log_prob | found.blobs
     return pd.DataFrame({name: values.ravel() for name, values in columns.items()}).infer_objects()
 
 
@@ -34,7 +34,7 @@ def calls_table(run: RunRecord) -> pd.DataFrame:
     cells = table.pop(table.columns[-1]).index if run.calls.blobs else []
     taken = set(table.columns)
     columns = {claim("call", taken): table.index} | dict(table.items())
-    for name, values in blob_columns([run.calls.blobs.get(id) for id in cells]):
+    for name, values in blob_columns(named_blobs(run, cells)):
         columns[claim(name, taken)] = values
     return pd.DataFrame(columns, index=table.index)
 

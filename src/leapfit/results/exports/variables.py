@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.derived import as_record, with_names
 from ...core.errors import InputError
 from ..record import RunRecord
 
@@ -20,6 +21,7 @@ class Variables(NamedTuple):
     parameters: Arrays
     log_prob: Arrays
     blobs: Arrays
+    titles: dict[str, str]  # the name of each, before it was fitted to the format
 
 
 def variables(run: RunRecord, spell: Callable[[str], str] = str, flat: bool = False) -> Variables:
@@ -29,18 +31,22 @@ def variables(run: RunRecord, spell: Callable[[str], str] = str, flat: bool = Fa
             "The run has no draws to export: its warm-up has not finished. Let it go on, or "
             "export its calls."
         )
-    taken = {"chain", "draw"}
+    taken, titles = {"chain", "draw"}, {}
 
     def named(pairs: Iterable[tuple[str, np.ndarray]]) -> Arrays:
-        return {claim(spell(name), taken): values for name, values in pairs}
+        arrays = {}
+        for name, values in pairs:
+            arrays[spelt := claim(spell(name), taken)], titles[spelt] = values, name
+        return arrays
 
     shape, blobs = run.log_prob.shape, []
     if run.calls.blobs:
-        cells = [run.calls.blobs.get(id) for id in run.report.draws.ravel().tolist()]
+        cells = named_blobs(run, run.report.draws.ravel().tolist())
         parts = blob_columns(cells) if flat else _parts("blob", cells, top=True)
         blobs = [(name, values.reshape(*shape, *values.shape[1:])) for name, values in parts]
+    blobs += [(column.name, column.draws) for column in run.added]
     parameters = named(zip(run.names, np.moveaxis(run.draws, -1, 0), strict=True))
-    return Variables(parameters, named([("log_prob", run.log_prob)]), named(blobs))
+    return Variables(parameters, named([("log_prob", run.log_prob)]), named(blobs), titles)
 
 
 def claim(name: str, taken: set[str]) -> str:
@@ -50,15 +56,29 @@ def claim(name: str, taken: set[str]) -> str:
     return name
 
 
-def blob_columns(cells: list[Any]) -> Iterator[tuple[str, np.ndarray]]:
+def named_blobs(run: RunRecord, ids: Iterable[int]) -> list[Any]:
+    return [with_names(run.calls.blobs.get(id), run.blob_names) for id in ids]
+
+
+def blob_columns(
+    cells: list[Any], longest: float = math.inf, named_only: bool = False
+) -> Iterator[tuple[str, np.ndarray]]:
+    """A column for each number, but for those of arrays with more than `longest`."""
+    if named_only:
+        records = ((as_record(cell) or {}).items() for cell in cells)
+        cells = [
+            {k: v for k, v in record if isinstance(k, str) and getattr(v, "size", 1) <= longest}
+            for record in records
+        ]
     for name, values in _parts("blob", cells, top=True):
-        for index in np.ndindex(values.shape[1:]):
-            yield "_".join(map(str, [name, *index])), values[:, *index]
+        if math.prod(values.shape[1:]) <= longest:
+            for index in np.ndindex(values.shape[1:]):
+                yield "_".join(map(str, [name, *index])), values[:, *index]
 
 
 def _parts(name: str, cells: list[Any], top: bool = False) -> Iterator[tuple[str, np.ndarray]]:
     """Dicts and records split by key, tuples by place. What is left is numbers, or else text."""
-    records = [None if cell is None else _record(cell) for cell in cells]
+    records = [None if cell is None else as_record(cell) for cell in cells]
     if all((record is None) == (cell is None) for record, cell in zip(records, cells, strict=True)):
         for key in dict.fromkeys(key for record in records if record for key in record):
             part = key if top and isinstance(key, str) else f"{name}_{key}"
@@ -75,12 +95,3 @@ def _parts(name: str, cells: list[Any], top: bool = False) -> Iterator[tuple[str
         yield name, values
     else:
         yield name, np.array(["" if cell is None else str(cell) for cell in cells], dtype=object)
-
-
-def _record(cell: Any) -> Mapping[Any, Any] | None:
-    if isinstance(cell, Mapping):
-        return cell
-    if isinstance(cell, tuple):
-        return dict(zip(getattr(cell, "_fields", range(len(cell))), cell, strict=True))
-    fields = getattr(getattr(cell, "dtype", None), "names", None)
-    return {field: cell[field] for field in fields} if fields else None

@@ -1,0 +1,34 @@
+"""The library's remedies, put in the terms of the command and of its TOML file."""
+
+from __future__ import annotations
+
+import re
+
+# Each is a phrase of ours, and so is unlikely to be in a traceback of the user's.
+_PHRASES = {
+    r"Pass files=\[(.+?)\] to Command": r"Add files = [\1] under [model]",
+    r"warm_start=leapfit\.load\((.+?)\)": r"warm_start = \1 under [run] in a TOML file",
+    r"warm_start=leapfit\.load of this one": "this one as warm_start under [run] in a TOML file",
+    r"leapfit\.load (reads|can read)": r"`leapfit summary` \1",
+    r"([Rr]aise|[Gg]ive) max_evals": r"\1 --max-evals",
+    r"([Rr]aise|lower) (chains|workers|timeout)\b": r"\1 --\2",
+    r"pass timeout=": "add --timeout",
+    r"pass a longer timeout": "give a longer --timeout",
+    r"give a new path": "give a new --store",
+    r"ess=inf never": "--ess inf never",
+    r"multimodal=True (has|searches)": r"--multimodal \1",
+    r"pass noisy=True": "add --noisy",
+    r"(with|without) (noisy|approximate)=True": r"\1 --\2",
+    r"With vectorize=True": "With vectorize = true",
+    r"add prior_is='(\w+)'": r"add --prior-is \1",
+    r"Give colors\.": "Give --colors.",
+    r"use plot_surrogate": "use --kind surrogate",
+    r"is added with result\.derive": "is added with --derive",
+}
+
+
+def in_command_terms(text: str) -> str:
+    for phrase, replacement in _PHRASES.items():
+        # A summary's lines are wrapped already.
+        text = re.sub(phrase.replace(" ", r"\s+"), replacement, text)
+    return text
