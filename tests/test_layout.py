@@ -18,13 +18,12 @@ LAYERS = """
     bijections
     plots
     evaluate store likelihoods
-    adapt sampler
+    adapt
     surrogates
     mcmc
     core
 """
 DEPTH = {name: i for i, line in enumerate(LAYERS.splitlines()) for name in line.split()}
-EXEMPT = ("sampler.", "mcmc.wander")
 
 
 def imports(root):
@@ -61,7 +60,7 @@ def upward(graph):
 
 @pytest.fixture(scope="module")
 def graph():
-    return {name: found for name, found in imports(ROOT).items() if not name.startswith(EXEMPT)}
+    return imports(ROOT)
 
 
 def test_imports_run_downward(graph):

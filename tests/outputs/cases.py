@@ -45,5 +45,5 @@ def make_result(
         calls.record(Answer(id, np.nan, None, Failure(np.array(x), "exception", message)))
     report = Report(ids[WARM_UP:].reshape(CHAINS, length), acceptance=1.0)
     verdict = judge(space, calls, report, 100)
-    given = (lambda: energy) if surrogate else None
+    given = (lambda: lambda rows: -np.array([energy(x) for x in rows])) if surrogate else None
     return leapfit.Result(space, calls, report, verdict, "The run ended.", surrogate=given)

@@ -38,7 +38,9 @@ def extended(state: Approximation, context: Context) -> Approximation:
 def _walk(state: WarmUp, context: Context, x: np.ndarray, length: int, burn_in: int) -> np.ndarray:
     proposal, geometry, trail = state.proposal, state.proposal.geometry, []
     for _ in range(burn_in + length):
-        y = geometry.constrain(proposal.transition(geometry.unconstrain(x), proposal.plain, context.rng))
+        y = geometry.constrain(
+            proposal.transition(geometry.unconstrain(x), proposal.plain, context.rng)
+        )
         trail.append(x := np.where(np.isfinite(context.log_prior(y))[:, None], y, x))
     rows, ids = np.stack(trail[burn_in:], axis=1).reshape(-1, x.shape[1]), []
     for block in np.array_split(rows, math.ceil(len(rows) / _BLOCK)):  # outputs may be long

@@ -60,7 +60,9 @@ def _sample(state: Sampling, context: Context) -> Asking[State]:
     if context.approximate or unfinished or should_warm_up_again(state, context):
         chains = np.hstack([warm_up.chains, state.draws]) if warm_up.chains.size else warm_up.chains
         began = warm_up.began if unfinished else context.calls.n_evals
-        again = replace(warm_up, chains=chains, began=began, trial=None, stale=True, expected_error=0.0)
+        again = replace(
+            warm_up, chains=chains, began=began, trial=None, stale=True, expected_error=0.0
+        )
         return _approximation(again, context) or again
     if context.calls_left <= 0:
         return state
@@ -69,7 +71,9 @@ def _sample(state: Sampling, context: Context) -> Asking[State]:
     return warm_up if begun_again else replace(state, warm_up=warm_up)
 
 
-def _look_for_modes(state: WarmUp, ids: np.ndarray, context: Context) -> Asking[tuple[WarmUp, bool]]:
+def _look_for_modes(
+    state: WarmUp, ids: np.ndarray, context: Context
+) -> Asking[tuple[WarmUp, bool]]:
     if state.findings.fruitless >= SETTINGS.fruitless_searches:
         return state, False
     findings, transform, modes = yield from follow_outliers(state, ids, context)

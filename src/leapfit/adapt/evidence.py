@@ -25,11 +25,15 @@ def log_normaliser(
     geometry, u = proposal.geometry, proposal.pool[:_WALKERS]
     trail = [u := proposal.transition(u, tempering, rng, 0.5) for _ in range(_TRANSITIONS + 2)]
     # The mixture is fitted to other walkers than those that it is compared with.
-    taught, own = (half.reshape(-1, u.shape[1]) for half in np.split(np.array(trail[2:]), 2, axis=1))
+    taught, own = (
+        half.reshape(-1, u.shape[1]) for half in np.split(np.array(trail[2:]), 2, axis=1)
+    )
     mixture = Mixture.fit(geometry, taught, rng)
 
     def log_ratios(u: np.ndarray) -> np.ndarray:
-        ratios = -tempering(proposal.surrogate.energy(u)) - mixture.log_density(mixture.straighten(u))
+        ratios = -tempering(proposal.surrogate.energy(u)) - mixture.log_density(
+            mixture.straighten(u)
+        )
         return np.where(geometry.transform.interior(geometry.constrain(u)), ratios, -np.inf)
 
     s, uncut = mixture.place(*mixture.draw_standard(_MIXTURE_DRAWS, rng))
@@ -66,4 +70,6 @@ def _bridge(at_mixture: np.ndarray, at_walkers: np.ndarray) -> tuple[float, floa
     forward, backward = terms(estimate)
     # The scatter of the walkers' means allows for their autocorrelation.
     parts = forward, backward.mean(0)
-    return estimate, math.sqrt(sum(part.var(ddof=1) / part.mean() ** 2 / len(part) for part in parts))
+    return estimate, math.sqrt(
+        sum(part.var(ddof=1) / part.mean() ** 2 / len(part) for part in parts)
+    )

@@ -47,7 +47,10 @@ class LinearModel:
     def offset(self, u: np.ndarray) -> np.ndarray:
         """Of the slow parameters from the origin, in rough scales."""
         constrain, problem = self.transform.constrain, self.context.problem
-        return problem.space.offset(constrain(u), constrain(self.origin.u))[..., problem.costly] / self.scale
+        return (
+            problem.space.offset(constrain(u), constrain(self.origin.u))[..., problem.costly]
+            / self.scale
+        )
 
     def values(self, u: np.ndarray) -> np.ndarray:
         outputs, change = self.origin.outputs, self.offset(u) @ self.slopes
@@ -89,14 +92,21 @@ def gauss_newton(
         radius = min(radius, whole / 2)
         for attempt in range(_TRIES):
             # A spring that costs all that is promised at a distance holds the step within it.
-            tried = [model.solve(2 * promised / reach**2, steps).centre for reach in (3 * radius, radius)]
+            tried = [
+                model.solve(2 * promised / reach**2, steps).centre for reach in (3 * radius, radius)
+            ]
             u = np.array([mode.centre, *tried][attempt > 0 :])
             ids = yield Batch(transform.constrain(u), CLIMB)
-            points, budget = [_profile(context, transform, id, steps) for id in ids], budget - len(ids)
+            points, budget = (
+                [_profile(context, transform, id, steps) for id in ids],
+                budget - len(ids),
+            )
             logarithmic = _prefers_logarithm(model, points)
             # On a curved ridge the boldest step falls off, and the same slopes lead back onto it.
             if not attempt and -np.inf < points[0].value < best.value + promised / 2:
-                back = replace(model, origin=points[0]).solve(2 * max(promised, 1) / (0.3 * whole) ** 2, steps)
+                back = replace(model, origin=points[0]).solve(
+                    2 * max(promised, 1) / (0.3 * whole) ** 2, steps
+                )
                 (id,) = yield Batch(transform.constrain(back.centre[None]), CLIMB)
                 points, budget = [*points, _profile(context, transform, id, steps)], budget - 1
             found = max(points, key=lambda point: point.value)
@@ -157,9 +167,13 @@ def _profile(context: Context, transform: Transform, id: int, steps: np.ndarray)
     def values(rows: np.ndarray) -> np.ndarray:
         whole = np.tile(u, (len(rows), 1))
         whole[:, fast] = rows
-        return _compare(context, transform, whole, np.broadcast_to(outputs, (len(rows), len(outputs))))
+        return _compare(
+            context, transform, whole, np.broadcast_to(outputs, (len(rows), len(outputs)))
+        )
 
-    mode = _maximise(values, u[fast], np.diag(np.linalg.norm(steps[fast], axis=1)), space.period[fast])
+    mode = _maximise(
+        values, u[fast], np.diag(np.linalg.norm(steps[fast], axis=1)), space.period[fast]
+    )
     u[fast] = mode.centre
     return Point(u, mode.value, outputs)
 
@@ -169,20 +183,30 @@ def _prefers_logarithm(model: LinearModel, points: list[Point]) -> bool:
     if not points:
         return model.logarithmic
     u, true = np.array([point.u for point in points]), np.array([point.value for point in points])
-    errors = [np.log1p(np.abs(replace(model, logarithmic=flag).values(u) - true)).sum() for flag in (False, True)]
+    errors = [
+        np.log1p(np.abs(replace(model, logarithmic=flag).values(u) - true)).sum()
+        for flag in (False, True)
+    ]
     return bool(errors[1] < errors[0])
 
 
-def _compare(context: Context, transform: Transform, u: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+def _compare(
+    context: Context, transform: Transform, u: np.ndarray, outputs: np.ndarray
+) -> np.ndarray:
     assert context.comparison is not None
     x = context.problem.space.wrap(transform.constrain(u))
     values, inside = np.full(len(x), -np.inf), transform.interior(x)
-    values[inside] = context.comparison(x[inside], outputs[inside]) + transform.log_jacobian(x[inside])
+    values[inside] = context.comparison(x[inside], outputs[inside]) + transform.log_jacobian(
+        x[inside]
+    )
     return np.where(np.isfinite(values), values, -np.inf)
 
 
 def _maximise(
-    function: Callable[[np.ndarray], np.ndarray], u: np.ndarray, steps: np.ndarray, period: np.ndarray
+    function: Callable[[np.ndarray], np.ndarray],
+    u: np.ndarray,
+    steps: np.ndarray,
+    period: np.ndarray,
 ) -> Mode:
     """Of a function that costs no call."""
     search, values = maximise(u, float(function(u[None])[0]), steps, period, 0.0, math.inf), None
@@ -191,4 +215,6 @@ def _maximise(
             points = search.send(values)  # type: ignore[arg-type]
         except StopIteration as end:
             return end.value
-        values = np.concatenate([function(part) for part in np.split(points, range(32, len(points), 32))])
+        values = np.concatenate(
+            [function(part) for part in np.split(points, range(32, len(points), 32))]
+        )

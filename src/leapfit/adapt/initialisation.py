@@ -31,7 +31,9 @@ _TOO_MANY = (
 )
 
 
-def initialise(findings: Findings, context: Context) -> Asking[tuple[Findings, Transform, list[Mode]]]:
+def initialise(
+    findings: Findings, context: Context
+) -> Asking[tuple[Findings, Transform, list[Mode]]]:
     """No modes are given if the run cannot go on. The findings then say why."""
     problem, calls, earlier = context.problem, context.calls, context.earlier
     findings = Findings(inherited=findings.inherited)
@@ -40,15 +42,19 @@ def initialise(findings: Findings, context: Context) -> Asking[tuple[Findings, T
         starts = yield from find_starts(context)
     if calls.rows["seconds"][starts].mean() > _SLOW_SECONDS:  # it changes no draw
         precompile = context.kind.type.precompile
-        threading.Thread(target=precompile, args=(problem.space,), name="leapfit-precompile").start()
+        threading.Thread(
+            target=precompile, args=(problem.space,), name="leapfit-precompile"
+        ).start()
 
     noisy, random = yield from is_noisy(context, starts[0])
     if random:
         return findings._replace(faults=(RANDOM_SIMULATOR,)), Transform.identity(1), []
     if noisy:
-        findings = findings._replace(noise=(yield from measure_noise(context, calls.points[starts[0]], 10)))
+        findings = findings._replace(
+            noise=(yield from measure_noise(context, calls.points[starts[0]], 10))
+        )
 
-    if earlier and earlier.calls.outputs and context.comparison:
+    if earlier and earlier.slow and context.comparison:
         starts, notes = yield from reuse_outputs(context, earlier, starts)
         findings = findings._replace(notes=notes)
     elif earlier and not problem.multimodal and not context.comparison:
@@ -61,7 +67,9 @@ def initialise(findings: Findings, context: Context) -> Asking[tuple[Findings, T
         starts = np.r_[starts, ends[np.isfinite(calls.values(ends))]]
 
     transform = yield from _first_transform(context, starts, findings.noise)
-    finder = ModeFinder(context, transform, findings.noise, SETTINGS.optimisation_share * context.calls_left)
+    finder = ModeFinder(
+        context, transform, findings.noise, SETTINGS.optimisation_share * context.calls_left
+    )
     yield from finder.from_guesses(starts)
     if problem.multimodal and not (yield from finder.search()):
         findings = findings._replace(faults=(_UNSEARCHED,))
@@ -98,6 +106,8 @@ def _first_transform(context: Context, ids: np.ndarray, noise: float) -> Asking[
     close = np.flatnonzero(bounded & (transform.bend < (transform.high - transform.low) / 200))
     if not len(close) or context.comparison:
         return transform
-    search = first_steps(x, float(calls.values(ids[0])), np.diag(transform.bend)[:, close], space.period, noise)
+    search = first_steps(
+        x, float(calls.values(ids[0])), np.diag(transform.bend)[:, close], space.period, noise
+    )
     lengths = yield from answered(search, context, Transform.identity(space.dim))
     return replace(transform, bend=np.maximum(transform.bend, lengths))

@@ -112,7 +112,9 @@ class ModeFinder:
             )  # fmt: skip
         (u,), (value,) = self.locate(np.array([id]))
         steps = np.diag(0.1 * rough_scale(self.space, context.calls.points[id]))
-        search = maximise(u, value, steps, self.space.period, self.noise, budget, self._leads_to_known)
+        search = maximise(
+            u, value, steps, self.space.period, self.noise, budget, self._leads_to_known
+        )
         return answered(search, context, transform)
 
     def _falls(self, u: np.ndarray) -> np.ndarray:
@@ -145,7 +147,9 @@ class ModeFinder:
         if not self.modes or mode.log_mass < self.worthy[0].log_mass - SETTINGS.worthless_mode:
             return True
         near = self.modes[k := int(self._falls(mode.centre).argmin())]
-        (apart,) = yield from self.parted(mode.centre[None], np.array([mode.value]), near.centre, near.value)
+        (apart,) = yield from self.parted(
+            mode.centre[None], np.array([mode.value]), near.centre, near.value
+        )
         if not apart:
             self.modes[k] = max(near, mode, key=lambda each: each.log_mass)
         return bool(apart)

@@ -72,7 +72,9 @@ def maximise(
         # Hessians get about as many points as gradients do, and one confirms the top.
         measured = (stalled or since_hessian > dim / 8) and 0 < pairs < budget and noise < 0.1
         passes = _LATER_PASSES if iteration else _FIRST_PASSES
-        found = yield from _differences(centre, value, steps, drop, period / 8, passes, noise, measured and iteration > 0)
+        found = yield from _differences(
+            centre, value, steps, drop, period / 8, passes, noise, measured and iteration > 0
+        )
         endless = endless if iteration else found.endless
         # `shape` takes units of the steps to units of standard deviations.
         shape = np.diag(np.clip(np.abs(found.curvature) / drop, 1 / 16, 1e4) ** -0.5) / drop**0.5
@@ -113,7 +115,9 @@ def first_steps(
     x: np.ndarray, value: float, steps: np.ndarray, period: np.ndarray, noise: float
 ) -> Search[np.ndarray]:
     """For columns of `steps` along single parameters: the length at which the density curves."""
-    found = yield from _differences(x, value, steps, _drop(value, noise), period, _FIRST_PASSES, noise)
+    found = yield from _differences(
+        x, value, steps, _drop(value, noise), period, _FIRST_PASSES, noise
+    )
     return found.steps @ ~found.endless
 
 
@@ -131,7 +135,9 @@ def _trimmed(mode: Mode, drop: float, period: np.ndarray, noise: float) -> Searc
     return mode._replace(root=mode.root * np.where(fitting < 0.5, fitting, 1))
 
 
-def _line_search(centre: np.ndarray, value: float, direction: np.ndarray) -> Search[tuple[float, float]]:
+def _line_search(
+    centre: np.ndarray, value: float, direction: np.ndarray
+) -> Search[tuple[float, float]]:
     """The best multiple of `direction`, and what it gains."""
     lengths, best = _LINE, (0.0, 0.0)
     for _ in range(3):
@@ -176,14 +182,19 @@ def _differences(
         forth, back, both = np.split(changes, [len(todo), 2 * len(todo)])
         pairs[todo], pairs[:, todo] = np.nan, np.nan
         pairs[i, j] = both
-        ahead[todo], behind[todo], blocked[todo] = yield from _past_walls(centre, value, moves, forth, back)
+        ahead[todo], behind[todo], blocked[todo] = yield from _past_walls(
+            centre, value, moves, forth, back
+        )
         # With its back to a wall, a density can fall off with no curvature at all.
         size = np.maximum(np.abs(ahead + behind), blocked * (ahead - behind) / 2)
         size = np.where(np.isfinite(ahead + behind), size, np.inf)
         # Noise passes for curvature unless the step is long enough to rise well above it.
         short = (size < max(drop / _TOLERANCE, 7 * noise)) & (measured < limit)
         long = size > drop * _TOLERANCE
-        too_short, too_long = np.where(short, measured, too_short), np.where(long, measured, too_long)
+        too_short, too_long = (
+            np.where(short, measured, too_short),
+            np.where(long, measured, too_long),
+        )
         todo = np.flatnonzero((short | long) & (too_long > 2 * too_short))
         if not len(todo):
             break

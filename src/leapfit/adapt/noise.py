@@ -48,4 +48,6 @@ def describe_noise(noise: float, declared: bool) -> tuple[tuple[str, ...], tuple
             f"{fact} You did not declare that. The draws are exact only if exp(log_prob) is an "
             "unbiased estimate. If it is, pass noisy=True; if not, remove the noise.",
         ), ()
-    return (), (f"{fact} That wastes most calls. {advice}" if noise > SETTINGS.costly_noise else fact,)
+    return (), (
+        f"{fact} That wastes most calls. {advice}" if noise > SETTINGS.costly_noise else fact,
+    )

@@ -26,8 +26,14 @@ def follow_outliers(
 ) -> Asking[tuple[Findings, Transform, list[Mode]]]:
     """Optimise from any such point among the calls `ids`. Gives all modes, if they have changed."""
     proposal, findings, calls = state.proposal, state.findings, context.calls
-    geometry, transform = proposal.geometry, replace(proposal.geometry.transform, straightening=None)
-    affordable = context.calls_left > 2 * proposal.surrogate.least_round + 2 * len(context.problem.costly) ** 2
+    geometry, transform = (
+        proposal.geometry,
+        replace(proposal.geometry.transform, straightening=None),
+    )
+    affordable = (
+        context.calls_left
+        > 2 * proposal.surrogate.least_round + 2 * len(context.problem.costly) ** 2
+    )
     if not len(ids) or not affordable or len(geometry.whitenings) >= SETTINGS.most_modes:
         return findings, transform, []
     x = calls.points[ids]
@@ -44,7 +50,11 @@ def follow_outliers(
     if not higher:
         (u,), (height,) = finder.locate(start)
         pool = geometry.constrain(proposal.pool)
-        gaps = np.linalg.norm(geometry.whitenings[0].whiten(proposal.pool) - geometry.whitenings[0].whiten(geometry.unconstrain(calls.points[start])), axis=1)
+        gaps = np.linalg.norm(
+            geometry.whitenings[0].whiten(proposal.pool)
+            - geometry.whitenings[0].whiten(geometry.unconstrain(calls.points[start])),
+            axis=1,
+        )
         near = pool[np.argsort(gaps)[:2]]
         heights = proposal.log_density(near, proposal.plain) + transform.log_jacobian(near)
         if not (yield from finder.parted(transform.unconstrain(near), heights, u, height)).all():
@@ -81,7 +91,13 @@ def _known_modes(proposal: Proposal, transform: Transform) -> list[Mode]:
     modes = []
     for k in np.unique(owners):
         u, whitening = transform.unconstrain(x[owners == k]), geometry.whitenings[k]
-        whitening = Whitening.fit(space, u) if geometry.transform.straightening else whitening.moved(space, u)
+        whitening = (
+            Whitening.fit(space, u)
+            if geometry.transform.straightening
+            else whitening.moved(space, u)
+        )
         height = float(heights[owners == k].mean() + space.dim / 2)
-        modes.append(Mode(whitening.centre, whitening.root, height, np.zeros(space.dim, dtype=bool)))
+        modes.append(
+            Mode(whitening.centre, whitening.root, height, np.zeros(space.dim, dtype=bool))
+        )
     return modes

@@ -19,7 +19,9 @@ _PLAIN_DRAWS = 192
 
 def gaussian_relevance(lowest: float, dim: int) -> Relevance:
     """The levels of a Gaussian whose least energy is `lowest`."""
-    return Relevance(lowest + float(stats.gamma.ppf(SETTINGS.bulk, dim / 2)), 2 + math.sqrt(dim / 2))
+    return Relevance(
+        lowest + float(stats.gamma.ppf(SETTINGS.bulk, dim / 2)), 2 + math.sqrt(dim / 2)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +85,9 @@ class Proposal:
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Fresh draws of the surrogate, in the user's units."""
         starts = np.resize(rng.permutation(self.pool), (count, self.pool.shape[1]))
-        return self.geometry.constrain(self.transition(starts, self.plain, rng) if count else starts)
+        return self.geometry.constrain(
+            self.transition(starts, self.plain, rng) if count else starts
+        )
 
     def log_density(self, x: np.ndarray, tempering: Tempering) -> np.ndarray:
         """In the user's units, and on the scale of the true values."""
@@ -113,7 +117,11 @@ def _easing(relevance: Relevance) -> float:
 
 
 def _transition(
-    surrogate: Surrogate, u: np.ndarray, tempering: Tempering, rng: np.random.Generator, share: float
+    surrogate: Surrogate,
+    u: np.ndarray,
+    tempering: Tempering,
+    rng: np.random.Generator,
+    share: float,
 ) -> np.ndarray:
     """No call can correct the surrogate where points round to a bound, so moves there fail."""
     moved, transform = surrogate.transition(u, tempering, rng, share), surrogate.geometry.transform

@@ -29,13 +29,19 @@ def report(state: State, context: Context) -> Report:
     findings = warm_up.findings
     draws = findings.inherited if isinstance(state, WarmUp) else state.draws
     draws = empty.draws if draws is None else draws
-    improper, (noise_faults, noise_notes) = _improper(warm_up, context), describe_noise(findings.noise, context.problem.noisy)
+    improper, (noise_faults, noise_notes) = (
+        _improper(warm_up, context),
+        describe_noise(findings.noise, context.problem.noisy),
+    )
     found = Report(
         draws,
         acceptance=float(np.mean(np.diff(draws) != 0)) if draws.shape[1] > 1 else math.nan,
         doubts=() if improper else _tail_doubts(warm_up, context, draws.size > 0),
         faults=improper + noise_faults + findings.faults,
-        notes=noise_notes + _modes(warm_up, context, draws) + findings.notes + warm_up.proposal.surrogate.notes,
+        notes=noise_notes
+        + _modes(warm_up, context, draws)
+        + findings.notes
+        + warm_up.proposal.surrogate.notes,
         hopeless=bool(improper) or findings.noise > SETTINGS.hopeless_noise,
     )
     if isinstance(state, Sampling):
@@ -65,12 +71,18 @@ def _of_sampling(found: Report, state: Sampling, context: Context) -> Report:
 
 
 def _of_approximation(found: Report, state: Approximation, context: Context) -> Report:
-    trial, proposal, noise = state.warm_up.trial, state.warm_up.proposal, state.warm_up.findings.noise
+    trial, proposal, noise = (
+        state.warm_up.trial,
+        state.warm_up.proposal,
+        state.warm_up.findings.noise,
+    )
     found = replace(found, exact=False, acceptance=math.nan)
     if trial is None or len(trial.ids) < SETTINGS.fewest_trials:
         doubt = "Too few calls were left to measure the surrogate's error."
         return replace(found, doubts=(doubt, *found.doubts))
-    log_weights = proposal.log_weights(context.calls.points[trial.ids], context.values(trial.ids), proposal.plain)
+    log_weights = proposal.log_weights(
+        context.calls.points[trial.ids], context.values(trial.ids), proposal.plain
+    )
     evidence, error = log_evidence(state.normaliser, log_weights[:, None])
     found = replace(
         found, surrogate_error=trial.error, log_evidence=evidence,
@@ -84,7 +96,9 @@ def _of_approximation(found: Report, state: Approximation, context: Context) -> 
     )
     remedy = "Leave approximate out, for exact draws."
     if noise > SETTINGS.harmless_noise and trial.error < 1.3 * noise:
-        return replace(found, faults=(f"{fact} The model's noise hides the rest. {remedy}", *found.faults))
+        return replace(
+            found, faults=(f"{fact} The model's noise hides the rest. {remedy}", *found.faults)
+        )
     if trial.blocked:
         cause = f"The model failed, or gave -inf, at {trial.blocked:.0%} of the surrogate's draws."
     else:
@@ -118,7 +132,9 @@ def _improper(state: WarmUp, context: Context) -> tuple[str, ...]:
         return ()
     # Mass so close to a bound that floating point cannot hold it apart.
     x, transform = context.calls.points[state.trial.ids], state.proposal.geometry.transform
-    piled = np.sum(np.minimum(x - transform.low, transform.high - x) < 1e-13 * np.abs(x) + 1e-100, 0)
+    piled = np.sum(
+        np.minimum(x - transform.low, transform.high - x) < 1e-13 * np.abs(x) + 1e-100, 0
+    )
     if piled.max() < max(2, len(x) / 6):
         return ()
     return (
@@ -130,7 +146,11 @@ def _improper(state: WarmUp, context: Context) -> tuple[str, ...]:
 
 def _spread_past(factor: float, state: WarmUp, context: Context) -> str:
     """The parameters with an open side that have grown by more than `factor`."""
-    space, geometry, first = context.problem.space, state.proposal.geometry, state.findings.first_spread
+    space, geometry, first = (
+        context.problem.space,
+        state.proposal.geometry,
+        state.findings.first_spread,
+    )
     assert first is not None
     spread = geometry.spread(geometry.constrain(state.proposal.pool))
     grown = (spread > factor * first) & ~np.isfinite(space.high - space.low)

@@ -31,7 +31,9 @@ def begin_sampling(state: WarmUp, context: Context) -> Asking[Sampling | None]:
     staying = 1 - state.trial.acceptance * math.exp(-(findings.noise**2) / 2)
     length = math.ceil(math.log(SETTINGS.burn_in_residue) / math.log(np.clip(staying, 0.01, 0.9)))
     if length := min(length, context.calls_left // (8 * chains)):
-        moved = yield from take_path(context, current, proposal.move(context.rng, 1), length, EXPLORE)
+        moved = yield from take_path(
+            context, current, proposal.move(context.rng, 1), length, EXPLORE
+        )
         current = moved.current
     if findings.inherited is not None and state.trial.passed:
         x = context.calls.points[findings.inherited.ravel()]
@@ -40,7 +42,9 @@ def begin_sampling(state: WarmUp, context: Context) -> Asking[Sampling | None]:
     state = replace(state, findings=findings._replace(inherited=None))
     if state.trial is None or state.trial.acceptance < SETTINGS.poorest_acceptance:
         return Sampling(state, current, draws, proposals)
-    return Sampling(state, current, draws, proposals, log_normaliser(proposal, proposal.cool, context.rng))
+    return Sampling(
+        state, current, draws, proposals, log_normaliser(proposal, proposal.cool, context.rng)
+    )
 
 
 def sampling_round(state: Sampling, context: Context) -> Asking[tuple[Sampling, np.ndarray]]:
@@ -64,8 +68,13 @@ def sampling_round(state: Sampling, context: Context) -> Asking[tuple[Sampling, 
     assert state.warm_up.trial is not None
     tried, noise = state.warm_up.trial.ids, state.warm_up.findings.noise
     usual = proposal.log_weights(context.calls.points[tried], context.values(tried), proposal.plain)
-    outcome = tail_checks.judge(proposal, ends, state.warm_up.ends, checks, context.values(checked), usual, noise)
-    missing = state.missing_mass[0] + outcome.missing_mass[0], state.missing_mass[1] + outcome.missing_mass[1]
+    outcome = tail_checks.judge(
+        proposal, ends, state.warm_up.ends, checks, context.values(checked), usual, noise
+    )
+    missing = (
+        state.missing_mass[0] + outcome.missing_mass[0],
+        state.missing_mass[1] + outcome.missing_mass[1],
+    )
     gap = state.gap or outcome.outliers or tail_checks.lacks_mass(missing)
     return replace(state, missing_mass=missing, gap=gap), checked
 
@@ -85,8 +94,12 @@ def _is_stuck(state: Sampling, context: Context) -> bool:
     proposal, ids = state.warm_up.proposal, state.proposals.ravel()
     if state.warm_up.chains.size or not len(ids):
         return False
-    log_weights = proposal.log_weights(context.calls.points[ids], context.values(ids), proposal.cool)
-    planned = min(len(ids) * context.ess_wanted / max(context.ess, 1), len(ids) + context.calls_left)
+    log_weights = proposal.log_weights(
+        context.calls.points[ids], context.values(ids), proposal.cool
+    )
+    planned = min(
+        len(ids) * context.ess_wanted / max(context.ess, 1), len(ids) + context.calls_left
+    )
     usual = np.logaddexp.reduce(np.sort(log_weights)[:-1]) - math.log(len(ids))
     limit = math.log(max(planned, DEFAULT_ESS)) / 2 + 3 * state.warm_up.findings.noise
     return bool(log_weights.max() - usual > limit)
@@ -119,4 +132,6 @@ def _length(state: Sampling, context: Context) -> int:
     missing = kept * (1.03 * context.ess_wanted / max(context.ess, 1) - 1)
     # The ESS of short chains is underestimated, but it takes a call to make a draw.
     least = context.ess_wanted / chains - kept
-    return math.ceil(min(max(min(missing, max(kept, 1.2 * least)), kept / 12, 64 / chains), longest))
+    return math.ceil(
+        min(max(min(missing, max(kept, 1.2 * least)), kept / 12, 64 / chains), longest)
+    )

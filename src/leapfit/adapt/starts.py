@@ -64,8 +64,12 @@ def _penalty(context: Context, ids: np.ndarray) -> Asking[float]:
     raw = np.nan_to_num(context.calls.rows["log_prob"][ids], nan=-np.inf, neginf=-np.inf)
     if not -np.inf < raw.max() < -SETTINGS.penalty:
         return -np.inf
-    near = yield Batch(_scatter(context, context.calls.points[[ids[raw.argmax()]]], 1e-3, 2), SEARCH)
-    return float(raw.max()) if (context.calls.rows["log_prob"][near] == raw.max()).any() else -np.inf
+    near = yield Batch(
+        _scatter(context, context.calls.points[[ids[raw.argmax()]]], 1e-3, 2), SEARCH
+    )
+    return (
+        float(raw.max()) if (context.calls.rows["log_prob"][near] == raw.max()).any() else -np.inf
+    )
 
 
 def _off_the_bounds(space: Space, x: np.ndarray) -> np.ndarray:

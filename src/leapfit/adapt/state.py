@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..surrogates.protocol import Surrogate
 from .proposal import Proposal
 
 
@@ -60,7 +61,10 @@ class Sampling:
     current: np.ndarray  # the id of each chain's current state
     draws: np.ndarray  # (chains, n) ids
     proposals: np.ndarray  # likewise: the points of the paths
-    normaliser: tuple[float, float] = (math.nan, math.nan)  # of the proposal: its log, and the error
+    normaliser: tuple[float, float] = (
+        math.nan,
+        math.nan,
+    )  # of the proposal: its log, and the error
     missing_mass: tuple[float, int] = (0.0, 0)  # summed over the tempered checks; their number
     gap: bool = False
 
@@ -74,3 +78,9 @@ class Approximation:
 
 
 State = Unstarted | WarmUp | Sampling | Approximation
+
+
+def surrogate_of(state: State) -> Surrogate | None:
+    if isinstance(state, Unstarted):
+        return None
+    return (state if isinstance(state, WarmUp) else state.warm_up).proposal.surrogate

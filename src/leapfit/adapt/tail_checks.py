@@ -49,7 +49,9 @@ class Ends:
         self._modes, self._columns, self._signs = (axis.ravel() for axis in grid)
         owners = geometry.owners(proposal.hot_pool)
         self._own = owners == self._modes[:, None]
-        self._along = np.where(self._own, self.positions(geometry.constrain(proposal.hot_pool)), -np.inf)
+        self._along = np.where(
+            self._own, self.positions(geometry.constrain(proposal.hot_pool)), -np.inf
+        )
 
     def __len__(self) -> int:
         return len(self._modes)
@@ -81,8 +83,13 @@ class Ends:
 
     def neglected(self, draws: np.ndarray) -> int | None:
         """A parameter of which the rows `draws` have far too few in some tail."""
-        pool, weights = self._proposal.geometry.constrain(self._proposal.hot_pool), self._proposal.hot_weights
-        for column, expected, found in zip(self._columns, self.positions(pool), self.positions(draws), strict=True):
+        pool, weights = (
+            self._proposal.geometry.constrain(self._proposal.hot_pool),
+            self._proposal.hot_weights,
+        )
+        for column, expected, found in zip(
+            self._columns, self.positions(pool), self.positions(draws), strict=True
+        ):
             edge = np.quantile(expected, SETTINGS.bulk, weights=weights, method="inverted_cdf")
             if np.mean(found > edge) < weights[expected > edge].sum() / 3:
                 return int(column)
@@ -101,7 +108,9 @@ def plan(
     called = np.flatnonzero(context.calls.rows["called"])[-2_000:]
     called = context.calls.points[called][geometry.transform.interior(context.calls.points[called])]
     importance = np.sqrt(proposal.hot_weights[rows] / proposal.hot_weights.max())
-    unsure = proposal.surrogate.most_unsure(proposal.hot_pool[rows], importance, geometry.unconstrain(called), tempered)
+    unsure = proposal.surrogate.most_unsure(
+        proposal.hot_pool[rows], importance, geometry.unconstrain(called), tempered
+    )
     u = np.vstack(
         [
             *(ends.points(end, each) for end in chosen),
@@ -109,8 +118,12 @@ def plan(
             *(_blind_step(proposal, rng) for _ in range(blind)),
         ]
     )
-    kinds = np.r_[np.tile([BEYOND] + [TIP] * (each - 1), len(chosen)), [TEMPERED] * tempered, [BLIND] * blind]
-    return Checks(geometry.constrain(u), kinds, np.r_[np.repeat(chosen, each), [-1] * others].astype(int))
+    kinds = np.r_[
+        np.tile([BEYOND] + [TIP] * (each - 1), len(chosen)), [TEMPERED] * tempered, [BLIND] * blind
+    ]
+    return Checks(
+        geometry.constrain(u), kinds, np.r_[np.repeat(chosen, each), [-1] * others].astype(int)
+    )
 
 
 def judge(

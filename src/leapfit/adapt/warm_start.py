@@ -46,7 +46,9 @@ def reuse_values(
     x = old.points[drawn]
     transform = Transform.around(space, x).refitted(x, space, rng, straighten=False)
     whitening = Whitening.fit(space, transform.unconstrain(x))
-    design = np.column_stack([whitening.whiten(transform.unconstrain(old.points)), np.ones(len(old))])
+    design = np.column_stack(
+        [whitening.whiten(transform.unconstrain(old.points)), np.ones(len(old))]
+    )
     tilt = np.linalg.lstsq(design[repeated[kept]], change[kept])[0]
     misfit = np.std(change[kept] - design[repeated[kept]] @ tilt, ddof=space.dim + 1)
     excess = np.sqrt(max(misfit**2 - 2 * noise**2, 0))
@@ -76,7 +78,9 @@ def reuse_outputs(
     for i, name in enumerate(problem.space.names):
         if name in earlier.names:
             then = old.points[ids, earlier.names.index(name)]
-            x[:, i] = np.where((then > problem.space.low[i]) & (then < problem.space.high[i]), then, x[:, i])
+            x[:, i] = np.where(
+                (then > problem.space.low[i]) & (then < problem.space.high[i]), then, x[:, i]
+            )
     x[:, problem.costly] = old.points[ids][:, earlier.slow]
     ids, x = ids[problem.space.contains(x)], x[problem.space.contains(x)]
     blocks = np.array_split(np.arange(len(ids)), len(ids) // _BLOCK + 1)
@@ -93,7 +97,9 @@ def reuse_outputs(
     best = best[[calls.values(best).argmax()]]
     if not worked.any() or not np.allclose(now, then, 1e-6, 1e-9 * np.nanmax(np.abs(then)), True):
         return best, (_CHANGED,)
-    added = np.concatenate([calls.add(x[b], values[b], REUSED, old.outputs.read(ids[b])) for b in blocks])
+    added = np.concatenate(
+        [calls.add(x[b], values[b], REUSED, old.outputs.read(ids[b])) for b in blocks]
+    )
     if problem.multimodal and earlier.report.draws.size:  # the earlier chains point out the modes
         ends = added[np.isin(ids, earlier.report.draws[:, -1]) & np.isfinite(values)]
         best = np.r_[best, ends]

@@ -37,7 +37,9 @@ def begin_warm_up(
     pool, chains = x[transform.interior(x)], np.empty((context.problem.chains, 0), dtype=int)
     if findings.first_spread is None:
         # A parameter that changes nothing has, in effect, spread without end already.
-        findings = findings._replace(first_spread=np.where(modes[0].endless, 0, geometry.spread(pool)))
+        findings = findings._replace(
+            first_spread=np.where(modes[0].endless, 0, geometry.spread(pool))
+        )
     data = _data(context, findings, gaussian_relevance(0, space.dim), pool, chains, 0.0)
     surrogate = context.kind.begin(geometry, modes, data, rng)
     # A warm start, a store or an earlier warm-up may have left calls enough to learn from.
@@ -67,7 +69,9 @@ def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.nd
     ends = tail_checks.Ends(proposal, context)
     draws, chosen, each, others = _allot(state, ends, context)
     checks = tail_checks.plan(proposal, ends, chosen, each, others, context)
-    tried, checked = yield from together([ask(proposal.draw(draws, rng), EXPLORE), ask(checks.x, CHECK)])
+    tried, checked = yield from together(
+        [ask(proposal.draw(draws, rng), EXPLORE), ask(checks.x, CHECK)]
+    )
 
     errors = proposal.log_weights(calls.points[tried], context.values(tried), proposal.plain)
     noise, values = state.findings.noise, context.values(checked)
@@ -76,7 +80,9 @@ def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.nd
     passed = not gap and not len(ends.open(outcome.ends)) and draws >= SETTINGS.fewest_trials
     # What the prior rules out costs no call, and approximate draws avoid it too.
     paid = errors[calls.rows["called"][tried] & np.isfinite(calls.rows["log_prior"][tried])]
-    trial = Trial(tried, _acceptance(paid, noise), _error(paid), float(np.isinf(errors).mean()), gap, passed)
+    trial = Trial(
+        tried, _acceptance(paid, noise), _error(paid), float(np.isinf(errors).mean()), gap, passed
+    )
     state = replace(
         state, ends=outcome.ends, spent=state.spent + draws + len(checked), trial=trial, stale=True,
         expected_error=(1 - SETTINGS.refit_gain) * trial.error,
@@ -106,7 +112,9 @@ def resample(state: WarmUp, context: Context) -> np.ndarray | None:
     if state.trial is None:
         return None
     ids, proposal, chains = state.trial.ids, state.proposal, context.problem.chains
-    log_weights = proposal.log_weights(context.calls.points[ids], context.values(ids), proposal.plain)
+    log_weights = proposal.log_weights(
+        context.calls.points[ids], context.values(ids), proposal.plain
+    )
     if not np.isfinite(log_weights).any():
         return None
     # Truncated, so that no one lucky point is the start of all.
@@ -189,7 +197,10 @@ def _data(
 ) -> Data:
     calls = context.calls
     phases = calls.rows["phase"]
-    usable, reused = context.problem.space.contains(calls.points) & (phases != EMULATED), phases == REUSED
+    usable, reused = (
+        context.problem.space.contains(calls.points) & (phases != EMULATED),
+        phases == REUSED,
+    )
     # Corrected values stop helping once the run has half as many of its own.
     if findings.trust < 1 and calls.n_evals > reused.sum() / 2:
         usable &= ~reused

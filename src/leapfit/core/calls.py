@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .outputs import Layout, Outputs
 from .records import Answer, Failure
 
 if TYPE_CHECKING:
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 START, SEARCH, CLIMB, EXPLORE, SAMPLING, CHECK = (
     "start", "search", "climb", "explore", "sampling", "check",
 )  # fmt: skip
+# Rows with a value that cost no call: from outputs or values already known, and from the surrogate.
+REUSED, EMULATED = "reused", "emulated"
 
 
 class Calls:
@@ -43,6 +46,7 @@ class Calls:
         self.n_evals = 0
         self.blobs: dict[int, Any] = {}
         self.failures: dict[int, Failure] = {}
+        self.outputs: Outputs | None = None  # of a simulator
 
     def __len__(self) -> int:
         return self._length
@@ -82,12 +86,35 @@ class Calls:
             self.blobs[answer.id] = answer.blob
         if answer.failure is not None:
             self.failures[answer.id] = answer.failure
+        if answer.outputs is not None:
+            self.outputs = self.outputs or Outputs(Layout.of(answer.outputs))
+            self.outputs.add(answer.id, self.outputs.layout.flatten(answer.outputs))
+
+    def answer(self, id: int) -> Answer:
+        """As it was recorded."""
+        row, kept = self.rows[id], self.outputs
+        outputs = kept.layout.unflatten(kept.read(id)) if kept and id in kept else None
+        return Answer(
+            id, row["log_prob"], self.blobs.get(id), self.failures.get(id), row["seconds"], outputs
+        )
+
+    def add(
+        self, points: np.ndarray, values: np.ndarray, phase: str, outputs: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Rows whose log-posteriors, and perhaps flat outputs, are known without a call."""
+        ids = self.reserve(len(points), phase)
+        self.points[ids], self.rows["log_prob"][ids] = points, values
+        if outputs is not None and self.outputs:
+            for id, flat in zip(ids.tolist(), outputs, strict=True):
+                self.outputs.add(id, flat)
+        return ids
 
     def take(self, ids: np.ndarray) -> Calls:
         """A table of these rows alone, numbered from 0."""
         taken = Calls(self.points.shape[1])
         taken._rows, taken._length = self.rows[ids], len(ids)
         taken.n_evals = int(taken.rows["called"].sum())
+        taken.outputs = self.outputs and self.outputs.take(ids)
         for old, new in (self.blobs, taken.blobs), (self.failures, taken.failures):
             if old:
                 new.update((i, old[id]) for i, id in enumerate(ids.tolist()) if id in old)

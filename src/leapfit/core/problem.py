@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +16,7 @@ from .errors import InputError
 from .evidence import UNKNOWN, parse_prior_is
 from .labels import Labels, parse_labels
 from .records import Limits
+from .settings import SETTINGS
 from .space import Space
 
 MAX_PARAMETERS = 1_000
@@ -34,6 +36,12 @@ class Problem:
     labels: dict[str, str] = field(default_factory=dict)  # by name
     derived: tuple[str, ...] = ()  # the names of what the model returns after its log-density
     prior_is: str = UNKNOWN  # or NORMALISED, or UNIFORM
+    slow: tuple[int, ...] | None = None  # the parameters that the simulator takes, if there is one
+
+    @property
+    def costly(self) -> np.ndarray:
+        """The indices of the parameters that a call is given."""
+        return np.array(self.slow or range(self.space.dim))
 
     @classmethod
     def parse(
@@ -47,6 +55,8 @@ class Problem:
         derived: Sequence[str] | None = None,
         prior_is: str | None = None,
         has_log_prior: bool = False,
+        has_simulator: bool = False,
+        slow: Sequence[int | str] | None = None,
         noisy: bool = False,
         multimodal: bool = False,
         chains: int = DEFAULT_CHAINS,
@@ -71,18 +81,59 @@ class Problem:
         return cls(
             space, guesses, bool(noisy), bool(multimodal), chains, _parse_seed(seed),
             parse_labels(labels, space.names, derived), derived,
-            parse_prior_is(prior_is, space, has_log_prior),
+            parse_prior_is(prior_is, space, has_log_prior), _parse_slow(slow, space, has_simulator),
         )  # fmt: skip
 
 
-def parse_limits(dim: int, ess: float, max_evals: float | None) -> Limits:
+def parse_limits(
+    problem: Problem, ess: float, max_evals: float | None, approximate: bool = False
+) -> Limits:
     if not isinstance(ess, numbers.Real) or not ess > 0:
         raise InputError(f"ess is {ess!r}. Give the number of effective draws that you want.")
-    if max_evals is not None:
-        return Limits(float(ess), whole_number("max_evals", max_evals, least=1))
-    if math.isinf(ess):
+    if max_evals is None and math.isinf(ess):
         raise InputError("ess=inf never stops by itself. Give max_evals too.")
-    return Limits(float(ess), int(30 * max(ess, DEFAULT_ESS)) + 4_000 * dim)
+    count = len(problem.costly)
+    if max_evals is not None:
+        budget = whole_number("max_evals", max_evals, least=1)
+    elif approximate:  # past this, exact draws would cost little more
+        budget = (1_000 + 100 * count + 4 * count**2) * (4 if problem.multimodal else 1)
+    else:
+        budget = int(30 * max(ess, DEFAULT_ESS)) + 4_000 * problem.space.dim
+    # Two linear models, or one quadratic; the draws that measure the error; and two calls an end.
+    fitting = 2 * (count + 1) if problem.slow else (count + 1) * (count + 4) // 2
+    if approximate and budget < (least := fitting + SETTINGS.fewest_trials + 4 * count):
+        raise InputError(
+            f"max_evals is {budget:,}, which is too few for an approximate answer in {count} "
+            f"{'slow ' * bool(problem.slow)}parameters. Give at least {least:,}, and expect to "
+            f"need {3 * least:,}; or fix some of the parameters."
+        )
+    return Limits(float(ess), budget, bool(approximate))
+
+
+def _parse_slow(slow: Any, space: Space, has_simulator: bool) -> tuple[int, ...] | None:
+    if slow is None:
+        return tuple(range(space.dim)) if has_simulator else None
+    if not has_simulator:
+        raise InputError(
+            "slow names the parameters of a simulator, and there is none. Give one, or leave slow out."
+        )
+    indices = []
+    for entry in np.array(slow, dtype=object, ndmin=1):
+        try:
+            if isinstance(entry, bool | np.bool_):
+                raise TypeError
+            named = isinstance(entry, str)
+            indices.append(
+                space.names.index(entry) if named else range(space.dim)[operator.index(entry)]
+            )
+        except (TypeError, ValueError, IndexError):
+            raise InputError(
+                f"slow holds {entry!r}, which is no parameter. List those that the simulator "
+                f"takes, by index (0 to {space.dim - 1}) or by name: {', '.join(space.names[:20])}."
+            ) from None
+    if not indices or len(set(indices)) < len(indices):
+        raise InputError(f"slow is {slow!r}. List each parameter that the simulator takes, once.")
+    return tuple(indices)
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

@@ -38,6 +38,7 @@ class Answer(NamedTuple):
     blob: Any = None
     failure: Failure | None = None
     seconds: float = 0.0
+    outputs: Any = None  # of a simulator: an array, or a dict of arrays
 
 
 class Limits(NamedTuple):
@@ -45,6 +46,7 @@ class Limits(NamedTuple):
 
     ess: float
     max_evals: int
+    approximate: bool = False  # the surrogate's own draws will do
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,7 +76,9 @@ class Straightening:
                 z = residual + expected
                 rows[:, column] = self.centre[i] + self.scale[i] * z
             residuals[i] = residual / self.residual_scale[i]
-            variables[2 * i + 1 : 2 * i + 3] = _level_off(np.array([z, residuals[i]]), self.limits[i])
+            variables[2 * i + 1 : 2 * i + 3] = _level_off(
+                np.array([z, residuals[i]]), self.limits[i]
+            )
         return rows.reshape(points.shape)
 
 
@@ -110,7 +112,10 @@ def _fit_in_order(v: np.ndarray, order: np.ndarray) -> Straightening:
         variables[2 * i + 1], variables[2 * i + 2] = z, residuals[i]
         if i < size - 1:
             new = _monomials_of(i, size)
-            offered, columns = np.vstack([offered, new]), np.vstack([columns, variables[new].prod(1)])
+            offered, columns = (
+                np.vstack([offered, new]),
+                np.vstack([columns, variables[new].prod(1)]),
+            )
     limits = _REIN * np.abs(variables[1:]).max(1).reshape(size, 2) + 1e-12
     straight = np.log(np.abs(np.diag(np.linalg.qr(standard.T, mode="r"))) / math.sqrt(count)).sum()
     gain = float(straight - np.log(residual_scale).sum() - 4 * terms / count) if terms else 0.0

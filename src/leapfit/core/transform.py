@@ -76,7 +76,9 @@ class Transform:
         plain = replace(self, straightening=None)
         bounded = np.isfinite(self.low) | np.isfinite(self.high)
         # A ridge along which a product is fixed straightens only if its factors bend together.
-        together = [replace(plain, bend=np.where(bounded, k * x.std(0), 1)) for k in _BENDS[[0, -1]]]
+        together = [
+            replace(plain, bend=np.where(bounded, k * x.std(0), 1)) for k in _BENDS[[0, -1]]
+        ]
         rebent = [start._rebent(x, np.flatnonzero(bounded)) for start in (plain, *together)]
         trials = [plain, max(rebent, key=lambda each: each._likelihood(x))][: 1 + bounded.any()]
         scores = [each._likelihood(x) for each in trials]
@@ -87,7 +89,9 @@ class Transform:
                 trials[i], order = replace(each, straightening=found), found.order
                 scores[i] += found.gain
         best = int(np.argmax(scores))
-        return trials[best] if scores[best] > self._likelihood(x) + SETTINGS.coordinate_gain else self
+        return (
+            trials[best] if scores[best] > self._likelihood(x) + SETTINGS.coordinate_gain else self
+        )
 
     def _rebent(self, x: np.ndarray, indices: np.ndarray) -> Transform:
         """One parameter at a time, each given the others."""

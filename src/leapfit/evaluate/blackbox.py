@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.errors import InputError, ModelError
+from ..core.outputs import MAX_OUTPUTS
 from ..core.records import Answer, Failure, Request
 
 
@@ -25,6 +26,9 @@ class CallFailed(ModelError):
 
     def __str__(self) -> str:
         return self.message
+
+
+SIMULATOR = "The simulator"  # the name of a black box that returns outputs
 
 
 class BlackBox:
@@ -59,22 +63,23 @@ class BlackBox:
     def answer(self, request: Request) -> Answer:
         if self.vectorize:
             return self._together([request])[0]
-        outcome, seconds = self._call(request.point.copy(), request.seed)
+        outcome, seconds = self.call(request.point.copy(), request.seed)
         return interpret(request, outcome, seconds, self.name)
 
     def _together(self, requests: Sequence[Request]) -> list[Answer]:
         count = len(requests)
-        outcome, seconds = self._call(np.array([r.point for r in requests]), requests[0].seed)
+        outcome, seconds = self.call(np.array([r.point for r in requests]), requests[0].seed)
         if isinstance(outcome, Exception) and count > 1:
             # One bad point must not condemn the others.
             return [self.answer(request) for request in requests]
-        outcomes = [outcome] if isinstance(outcome, Exception) else _split(outcome, count)
+        split = _split_outputs if self.name == SIMULATOR else _split
+        outcomes = [outcome] if isinstance(outcome, Exception) else split(outcome, count)
         return [
             interpret(request, each, seconds / count, self.name)
             for request, each in zip(requests, outcomes, strict=True)
         ]
 
-    def _call(self, x: np.ndarray, seed: int) -> tuple[Any, float]:
+    def call(self, x: np.ndarray, seed: int) -> tuple[Any, float]:
         extra = {"rng": np.random.default_rng(seed)} if self._takes_rng else {}
         began = time.perf_counter()
         try:
@@ -88,7 +93,7 @@ class BlackBox:
 def interpret(
     request: Request, outcome: Any, seconds: float = 0.0, name: str = "log_prob"
 ) -> Answer:
-    """Read a value, a tuple of a value and blobs, or an exception."""
+    """Read a value, a tuple of a value and blobs, a simulator's outputs, or an exception."""
 
     def failed(kind: str, message: str, trace: str = "") -> Answer:
         # A message may quote a file name that is not Unicode, which tables cannot hold.
@@ -102,6 +107,8 @@ def interpret(
     if isinstance(outcome, BaseException):
         message = f"{type(outcome).__name__}: {outcome}"
         return failed("exception", message, "".join(traceback.format_exception(outcome)))
+    if name == SIMULATOR:
+        return Answer(request.id, 0.0, None, None, seconds, _as_outputs(outcome))
     raw, *blobs = outcome if isinstance(outcome, tuple) and outcome else (outcome,)
     value = _as_float(raw, name)
     if math.isnan(value):
@@ -134,8 +141,10 @@ def _as_float(raw: Any, name: str) -> float:
     value = np.array(raw, dtype=object if isinstance(raw, list) else None)
     if value.size != 1:
         raise ModelError(
-            f"{name} returned an array of shape {value.shape}, not one number. Sum the terms; "
-            "or, to keep other outputs as blobs, return a tuple with the value first."
+            f"{name} returned an array of shape {value.shape}, not one number. If those are "
+            "residuals or a model's outputs, pass the function as simulator=, with a log_prob(x, "
+            "outputs) that compares them: that takes far fewer calls. To keep other values as "
+            "blobs, return a tuple with the log-density first."
         )
     if isinstance(value.item(), bool) or not isinstance(value.item(), int | float | np.floating):
         raise ModelError(
@@ -143,6 +152,42 @@ def _as_float(raw: Any, name: str) -> float:
             "Return the log-density on every path through the function."
         )
     return float(value.item())
+
+
+def _as_outputs(raw: Any) -> Any:
+    """A copy as floats, since models often reuse their arrays."""
+
+    def floats(part: Any) -> np.ndarray:
+        try:
+            if part is None or isinstance(part, str) or np.iscomplexobj(part):
+                raise TypeError
+            return (
+                np.ma.filled(part.astype(float), np.nan)
+                if np.ma.isMA(part)
+                else np.array(part, float)
+            )
+        except (TypeError, ValueError):
+            raise ModelError(
+                f"The simulator returned {part!r:.60}, which is not an array of real numbers. "
+                "Return one array, or a dict of arrays if their shapes differ. Give the real and "
+                "imaginary parts of complex numbers apart."
+            ) from None
+
+    outputs = {k: floats(v) for k, v in raw.items()} if isinstance(raw, Mapping) else floats(raw)
+    size = sum(part.size for part in (outputs.values() if isinstance(outputs, dict) else [outputs]))
+    if not 0 < size <= MAX_OUTPUTS:
+        raise ModelError(
+            f"The simulator returned {size:,} numbers, and it must be from 1 to {MAX_OUTPUTS:,}. "
+            "Return just those that log_prob compares with data, or bin them."
+        )
+    return outputs
+
+
+def _split_outputs(outcome: Any, count: int) -> list[Any]:
+    if not isinstance(outcome, Mapping):
+        return _split(list(outcome) if isinstance(outcome, tuple) else outcome, count)
+    columns = [_split(column, count) for column in outcome.values()]
+    return [dict(zip(outcome, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def _split(outcome: Any, count: int) -> list[Any]:
@@ -154,7 +199,7 @@ def _split(outcome: Any, count: int) -> list[Any]:
         if length != count:
             got = "one value" if length is None else f"{length} values"
             raise ModelError(
-                f"With vectorize=True, log_prob was given {count} points as rows, and returned "
+                f"With vectorize=True, the model was given {count} points as rows, and returned "
                 f"{got}. Return one for each row, or leave vectorize out."
             )
     return list(columns[0]) if len(columns) == 1 else list(zip(*columns, strict=True))

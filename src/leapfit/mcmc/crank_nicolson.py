@@ -83,7 +83,9 @@ class CrankNicolson:
             step = np.minimum(self.step * np.exp(rng.uniform(-1.5, 0.7, count)), 1)
             near = np.sqrt(1 - step**2)[:, None] * old
             near += (step * np.sqrt(variance))[:, None] * rng.normal(size=u.shape)
-            s, uncut = mixture.place(np.where(local, own, labels), np.where(local[:, None], near, new))
+            s, uncut = mixture.place(
+                np.where(local, own, labels), np.where(local[:, None], near, new)
+            )
             proposed, (new_z, new_parts) = mixture.bend(s), mixture.standardise(s)
             new_weights = -target(proposed) - np.logaddexp.reduce(new_parts)
             moved = uncut & (np.log(rng.random(count)) < new_weights - log_weights)

@@ -60,7 +60,9 @@ class Mixture:
             parts.append(whole)
             for share, centre, root in _clusters(whole.whiten(own), rng):
                 weights.append((1 - _BROAD_SHARE) * share * len(own) / len(u))
-                parts.append(Whitening.of(space, whole.centre + whole.root @ centre, whole.root @ root))
+                parts.append(
+                    Whitening.of(space, whole.centre + whole.root @ centre, whole.root @ root)
+                )
         stacked = [np.array(column) for column in zip(*parts, strict=True)][:4]
         return cls(space, straightening, np.log(np.divide(weights, sum(weights))), *stacked)
 
@@ -102,7 +104,9 @@ class Mixture:
         return np.searchsorted(edges, rng.random(count)), z
 
 
-def _clusters(z: np.ndarray, rng: np.random.Generator) -> list[tuple[float, np.ndarray, np.ndarray]]:
+def _clusters(
+    z: np.ndarray, rng: np.random.Generator
+) -> list[tuple[float, np.ndarray, np.ndarray]]:
     """Shares, centres and roots of Gaussians, by EM on rows that are about standard."""
     count, dim = z.shape
     size = min(_MOST_COMPONENTS, len(np.unique(z, axis=0)) // (dim * (dim + 3) + 20))

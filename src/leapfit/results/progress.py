@@ -39,7 +39,9 @@ class Display:
         if not self._enabled or (self._bar.disable and verdict is self._logged):
             return
         parts = [f"{calls.n_evals:,} calls"]
-        if report.draws.size:
+        if not report.exact:
+            parts += ["approximate draws"]
+        elif report.draws.size:
             parts += [f"acceptance {report.acceptance:.2f}", f"{verdict.ess:,.0f} effective draws"]
         else:
             parts += ["warming up"]
@@ -50,6 +52,6 @@ class Display:
             self._logged = verdict
             self._console.print(f"leapfit: {line}", highlight=False, soft_wrap=True)
             return
-        ess, budget = self._limits
+        ess, budget, _ = self._limits
         share = max(calls.n_evals / budget, verdict.ess / ess if math.isfinite(ess) else 0)
         self._bar.update(self._task, description=line, completed=min(share, 0.999))

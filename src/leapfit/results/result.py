@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from numpy.typing import ArrayLike
 
-    from ..core.energy import Energy
     from ..density.density import Density
     from ..plots.canvas import Names
     from ..plots.surrogate import LogDensity
@@ -68,14 +67,15 @@ class Result:
         verdict: Verdict,
         ending: str,
         interrupted: bool = False,
-        surrogate: Callable[[], Energy | None] | None = None,
+        surrogate: Callable[[], LogDensity | None] | None = None,
     ) -> None:
         """`ending` says why the run stopped, for when doubts remain.
 
-        `surrogate` gives the run's energy in the user's units, and is called only when needed.
+        `surrogate` gives the surrogate's log-density in the user's units, and is called only when needed.
         """
         self._surrogate = surrogate
         self._calls, self._report = calls, report
+        self._slow: tuple[int, ...] | None = None  # the parameters of its simulator
         self.draws: np.ndarray = calls.points[report.draws]
         self.log_prob: np.ndarray = calls.values(report.draws)
         self.blobs = _gather(calls.blobs, report.draws)
@@ -100,6 +100,7 @@ class Result:
 
     def _described(self, problem: Problem, *notes: str) -> Result:
         """With the problem's labels, its derived names, and what it says of the prior."""
+        self._slow = problem.slow
         return self._with(
             labels=problem.labels, blob_names=problem.derived, prior_is=problem.prior_is,
             notes=(*notes, *self._record.notes),
@@ -266,8 +267,7 @@ class Result:
 
     @cached_property
     def _log_q(self) -> LogDensity | None:
-        energy = self._surrogate() if self._surrogate else None
-        return None if energy is None else _in_numpy(energy)
+        return self._surrogate() if self._surrogate else None
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle or a copy goes without the surrogate, which may hold on to the whole run."""
@@ -279,19 +279,6 @@ class Result:
     def __repr__(self) -> str:
         verdict = "converged" if self.converged else "not converged"
         return f"<leapfit.Result: draws {self.draws.shape} from {self.n_evals:,} calls, {verdict}>"
-
-
-def _in_numpy(energy: Energy) -> LogDensity:
-    import equinox as eqx
-    import jax
-
-    values = eqx.filter_jit(lambda rows: jax.lax.map(lambda x: -energy(x), rows, batch_size=500))
-
-    def log_q(rows: np.ndarray) -> np.ndarray:
-        with jax.enable_x64(True):
-            return np.asarray(values(rows))
-
-    return log_q
 
 
 def _best_call(calls: Calls) -> int | None:

@@ -12,10 +12,11 @@ from ..core.errors import InputError
 from ..core.labels import Labels
 from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS, Problem, parse_limits
 from ..core.records import Request
-from ..evaluate.blackbox import interpret
+from ..evaluate.blackbox import SIMULATOR, interpret
 from ..results.result import Result
 from .naming import check_names
-from .run import Run
+from .parts import compare_with
+from .run import Model, Run
 
 
 class Sampler:
@@ -26,12 +27,17 @@ class Sampler:
     ...     for request in sampler.ask():
     ...         sampler.tell(request.id, log_prob(request.point))
     >>> result = sampler.result()
+
+    With `log_prob(x, outputs)`, it asks about `x[slow]`, and is told the simulator's outputs.
     """
 
     def __init__(
         self,
         x0: ArrayLike,
         *,
+        log_prob: Callable[..., Any] | None = None,
+        slow: Sequence[int | str] | None = None,
+        approximate: bool = False,
         log_prior: Callable[[np.ndarray], float] | None = None,
         bounds: Any = None,
         periodic: Sequence[int | str] | None = None,
@@ -52,9 +58,11 @@ class Sampler:
             x0, bounds=bounds, periodic=periodic, names=names, noisy=noisy,
             multimodal=multimodal, chains=chains, seed=seed, labels=labels, derived=derived,
             prior_is=prior_is, has_log_prior=log_prior is not None,
+            has_simulator=log_prob is not None, slow=slow,
         )  # fmt: skip
-        limits = parse_limits(problem.space.dim, ess, max_evals)
-        self._run = Run(problem, limits, log_prior, surrogate, warm_start)
+        limits = parse_limits(problem, ess, max_evals, approximate)
+        comparison = None if log_prob is None else compare_with(log_prob, problem, log_prior)
+        self._run = Run(problem, limits, Model(log_prior, comparison, surrogate, warm_start))
         self._names_fit = False
 
     @property
@@ -67,12 +75,13 @@ class Sampler:
         return self._run.ask()
 
     def tell(self, id: int, value: Any) -> None:
-        """Answer a request, in any order: a number, a tuple with blobs, or an exception."""
+        """Answer a request, in any order: a number, a tuple with blobs, outputs, or an exception."""
         if id not in self._run.pending:
             raise InputError(
                 f"No request with id {id!r} is waiting. Answer each request of ask() once."
             )
-        self._run.tell(interpret(self._run.pending[id], value))
+        name = SIMULATOR if self._run.problem.slow else "log_prob"
+        self._run.tell(interpret(self._run.pending[id], value, name=name))
         self._names_fit = self._names_fit or check_names(self._run.problem, self._run.calls)
 
     def result(self) -> Result:

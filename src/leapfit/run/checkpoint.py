@@ -1,83 +1,73 @@
-"""What a method needs to begin a round again. Unlike the rest of a store, it does not last."""
+"""What the method needs to begin a round again. Unlike the rest of a store, it does not last."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ..core.energy import Energy
+from ..adapt.state import State, surrogate_of
 from ..core.errors import FileError
-from ..core.problem import Problem
-from ..sampler.methods import NAMED, choose_method
 from ..store import codec
 from ..surrogates.kernel.settings import KernelSettings
 from .run import Outlook
 
 # Raise this when a state's fields change their meaning. Changes of their names are noticed anyway.
-STATE_VERSION = 1
+STATE_VERSION = 2
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """`brought` names the user's own objects in a state. Only their names are stored."""
+
     surrogate: str
     packed_state: str
     rounds: int
     outlook: Outlook
     watched_from: int
 
-    @classmethod
-    def of(
-        cls, surrogate: str, state: Any, rounds: int, outlook: Outlook, watched_from: int
-    ) -> Checkpoint:
-        return cls(surrogate, codec.dumps(state, records=True), rounds, outlook, watched_from)
+    @staticmethod
+    def pack(state: State, brought: Mapping[str, Any]) -> str:
+        return codec.dumps(state, records=True, brought=brought)
 
-    def state(self) -> Any:
-        return codec.loads(self.packed_state, records=True)
+    def state(self, brought: Mapping[str, Any]) -> State:
+        return codec.loads(self.packed_state, records=True, brought=brought)
 
     def text(self) -> str:
         heading = {"state_version": STATE_VERSION, "leapfit": version("leapfit")}
         return codec.dumps(heading | codec.fields_of(self))
 
     @classmethod
-    def read(cls, text: str | None, surrogate: str, path: Path, done: bool) -> Checkpoint | None:
-        """None for a run that is `done`, which needs no state and so outlives its version."""
+    def read(cls, text: str | None, brought: Mapping[str, Any]) -> Checkpoint | None:
+        """None if there is none that this version can take up."""
         fields = codec.loads(text) if text else {}
-        if fields.get("surrogate", surrogate) != surrogate:
-            raise FileError(
-                f"{path} holds a run with surrogate={fields['surrogate']}, not {surrogate}. "
-                "Give the same surrogate, or a new path."
-            )
-        if done:
+        fields.pop("leapfit", None)
+        if fields.pop("state_version", None) != STATE_VERSION:
             return None
-        writer = fields.pop("leapfit", "of another version")
-        if fields.pop("state_version", None) == STATE_VERSION:
-            checkpoint = cls(**fields | {"outlook": Outlook(*fields["outlook"])})
-            try:
-                checkpoint.state()
-            except codec.UnknownRecord:
-                pass
-            else:
-                return checkpoint
+        checkpoint = cls(**fields | {"outlook": Outlook(*fields["outlook"])})
+        try:
+            checkpoint.state(brought)
+        except codec.UnknownRecord:
+            return None
+        return checkpoint
+
+
+def check_surrogate(text: str | None, surrogate: str, path: Path) -> None:
+    stored = (codec.loads(text) if text else {}).get("surrogate", surrogate)
+    if stored != surrogate:
         raise FileError(
-            f"{path} was written by leapfit {writer}, whose sampler this version cannot take up. "
-            "Nothing is lost, and leapfit.load reads it. To go on, install that version; or give "
-            f"a new store, with warm_start=leapfit.load({str(path)!r})."
+            f"{path} holds a run with surrogate={stored}, not {surrogate}. "
+            "Give the same surrogate, or a new path."
         )
 
 
-def stored_energy(text: str | None, problem: Problem) -> Energy | None:
-    """The surrogate in a checkpoint. None if the user's own objects made it, or another version."""
-    names = {describe_surrogate(name): name for name in (None, *NAMED)}
-    fields = codec.loads(text) if text else {}
-    if fields.get("surrogate") not in names or fields.get("state_version") != STATE_VERSION:
-        return None
-    try:
-        state = codec.loads(fields["packed_state"], records=True)
-    except codec.UnknownRecord:
-        return None
-    return choose_method(problem, names[fields["surrogate"]], None).energy(state, problem)
+def stored_log_q(text: str | None, brought: Mapping[str, Any]) -> Callable[..., Any] | None:
+    """Of the surrogate in a checkpoint. None if it needs objects that were not brought."""
+    checkpoint = Checkpoint.read(text, brought)
+    surrogate = checkpoint and surrogate_of(checkpoint.state(brought))
+    return surrogate.log_density if surrogate else None
 
 
 def describe_surrogate(surrogate: Any) -> str:

@@ -27,6 +27,11 @@ def conclude(
         ending = "The run was interrupted."
     elif done:
         ending = f"The budget of {limits.max_evals:,} calls ended first. Raise max_evals."
+        if not limits.approximate and limits.max_evals < limits.ess + 1_000:
+            ending += (
+                " Or pass approximate=True, for the surrogate's draws: with the same store, that "
+                "takes only the few calls that measure its error."
+            )
     else:
         ending = "The run has not finished."
     if not report.draws.size:

@@ -44,12 +44,12 @@ def load(path: str | os.PathLike[str]) -> Result | Density:
 
 
 def _result(saved: Saved) -> Result:
-    def energy() -> Any:
-        from .checkpoint import stored_energy  # needs JAX
+    def log_q() -> Any:
+        from .checkpoint import stored_log_q  # may need JAX
 
-        return stored_energy(saved.checkpoint, saved.problem)
+        return stored_log_q(saved.checkpoint, {})
 
     progress, space = saved.progress, saved.problem.space
     report, verdict = progress.report, Verdict(**progress.verdict)
-    result = conclude(space, saved.calls, report, verdict, progress.limits, progress.done, energy)
+    result = conclude(space, saved.calls, report, verdict, progress.limits, progress.done, log_q)
     return result._described(saved.problem, *[_UNFINISHED] * (not progress.done))

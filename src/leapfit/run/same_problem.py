@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,8 @@ import numpy as np
 from ..core.calls import Calls
 from ..core.errors import FileError, LeapfitWarning, ModelError
 from ..core.problem import Problem
-from ..core.records import Limits, Request
+from ..core.records import Answer, Limits, Request
 from ..evaluate.blackbox import BlackBox
-from ..evaluate.evaluator import Evaluator
 from ..store.writer import Store
 
 _TRIES = 3  # a model that fails now and then may fail its check too
@@ -57,7 +57,7 @@ def keep_description(store: Store, problem: Problem, limits: Limits) -> None:
         store.save(problem, saved.progress, saved.checkpoint or "", saved.calls)
 
 
-def check_function(calls: Calls, evaluator: Evaluator, path: Path) -> None:
+def check_function(calls: Calls, repeat: Callable[[Request], Answer], path: Path) -> None:
     """Repeat one stored call, outside the budget."""
     ids = np.flatnonzero(calls.rows["called"] & np.isfinite(calls.values()))[-_RECENT:]
     # A middling value: the mode hides changes of scale, and the far tails magnify rounding.
@@ -65,11 +65,9 @@ def check_function(calls: Calls, evaluator: Evaluator, path: Path) -> None:
     if not len(ids):
         return
     for id in np.resize(ids, _TRIES).tolist():
-        request, answers = _request(calls, id), []
-        for some in evaluator.answers([request]):
-            answers += some
-        if (failure := answers[0].failure) is None:
-            _compare("log_prob", request, calls.rows["log_prob"][id], answers[0].value, path)
+        answer = repeat(request := _request(calls, id))
+        if (failure := answer.failure) is None:
+            _compare("log_prob", request, calls.rows["log_prob"][id], answer.value, path)
             return
     assert failure is not None
     raise ModelError(
@@ -98,6 +96,7 @@ def _traits(problem: Problem) -> dict[str, object]:
         "the name at index": dict(enumerate(space.names)),
         "the bounds of": dict(zip(space.names, bounds, strict=True)),
         "periodic": np.flatnonzero(space.periodic).tolist(),
+        "slow": problem.slow and list(problem.slow),
         "noisy": problem.noisy,
         "multimodal": problem.multimodal,
         "chains": problem.chains,

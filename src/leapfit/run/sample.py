@@ -15,12 +15,14 @@ from numpy.typing import ArrayLike
 from ..core.errors import LeapfitWarning
 from ..core.labels import Labels
 from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS, Problem, parse_limits
-from ..evaluate.blackbox import BlackBox
+from ..evaluate.blackbox import SIMULATOR, BlackBox
 from ..evaluate.evaluator import choose_evaluator
 from ..results.result import Result
 from ..store.writer import open_store
+from ..surrogates.choice import is_kernel_hmc
 from .drive import drive
-from .run import Run
+from .parts import compare_with, for_run
+from .run import Model, Run
 from .same_problem import keep_description, stored_problem
 from .stored import StoredRun
 
@@ -29,6 +31,9 @@ def sample(
     log_prob: Callable[..., Any],
     x0: ArrayLike,
     *,
+    simulator: Callable[..., Any] | None = None,
+    slow: Sequence[int | str] | None = None,
+    approximate: bool = False,
     log_prior: Callable[[np.ndarray], float] | None = None,
     bounds: Any = None,
     periodic: Sequence[int | str] | None = None,
@@ -59,6 +64,10 @@ def sample(
         log_prob: Takes a vector and returns a number, or a tuple of a number and blobs. If it has
             an argument `rng`, each call gets a NumPy generator of its own.
         x0: A guess of shape (d,), or several of shape (k, d).
+        simulator: The slow part of the model: `simulator(x[slow])` returns an array, or a dict of
+            arrays. `log_prob(x, outputs)` is then the cheap part, and runs in this process.
+        slow: The names or indices of the simulator's parameters, in its order. By default, all.
+        approximate: Give the surrogate's draws, with its error measured, after far fewer calls.
         log_prior: Cheap, and added to `log_prob`. Where it is -inf, no call is spent.
         bounds: A (low, high) pair for each parameter. Ends may be infinite or None.
         periodic: The indices or names of the parameters that wrap round at their bounds.
@@ -69,7 +78,7 @@ def sample(
         prior_is: For `leapfit.compare`. "uniform": `log_prob` is the likelihood, and the prior is
             flat within the bounds. "normalised": the density includes a prior that integrates to 1.
         args, kwargs: Passed on to `log_prob`.
-        vectorize: `log_prob` takes points as rows, and returns a value for each.
+        vectorize: The slow function takes points as rows, and answers for each.
         ess: Stop at this many effective draws. `math.inf` spends the whole budget.
         max_evals: Stop at this many calls. The default is 30 * max(ess, 1000) + 4000 * d.
         noisy: `exp(log_prob)` is only an unbiased estimate.
@@ -89,31 +98,39 @@ def sample(
     Ctrl-C returns what there is, with `result.interrupted` set. So does SIGTERM, except that with
     a store it exits. An error in mid-run carries what there is as its `result` attribute.
     """
-    box = BlackBox(log_prob, args, kwargs, vectorize)
     problem = Problem.parse(
         x0, bounds=bounds, periodic=periodic, names=names, noisy=noisy,
         multimodal=multimodal, chains=chains, seed=seed, labels=labels, derived=derived,
         prior_is=prior_is, has_log_prior=log_prior is not None,
+        has_simulator=simulator is not None, slow=slow,
     )  # fmt: skip
-    limits = parse_limits(problem.space.dim, ess, max_evals)
+    limits = parse_limits(problem, ess, max_evals, approximate)
+    if simulator is None:
+        box, comparison = BlackBox(for_run(log_prob, problem), args, kwargs, vectorize), None
+    else:
+        box = BlackBox(for_run(simulator, problem), vectorize=vectorize, name=SIMULATOR)
+        comparison = compare_with(log_prob, problem, log_prior, args, kwargs)
+    model = Model(log_prior, comparison, surrogate, warm_start)
     evaluator = choose_evaluator(box, workers, pool, timeout, problem.noisy)
-    if surrogate is not None and workers > problem.chains:
-        _warn_idle(workers, f"this surrogate has one call in flight for each of {chains} chains")
+    if is_kernel_hmc(surrogate) and workers > problem.chains:
+        cause = f"Kernel HMC has one call in flight for each of {chains} chains"
+        _warn_idle(workers, cause, "Raise chains, or lower workers")
     with contextlib.ExitStack() as stack:
         if store is None:
-            run = Run(problem, limits, log_prior, surrogate, warm_start)
+            run = Run(problem, limits, model)
         else:
             opened = stack.enter_context(open_store(store))
             problem = stored_problem(opened, problem, seeded=isinstance(seed, numbers.Real))
-            run = StoredRun(opened, problem, limits, log_prior, surrogate, warm_start)
+            run = StoredRun(opened, problem, limits, model)
         result = drive(run, evaluator, progress)
         if store is not None and not result.interrupted:
             keep_description(opened, problem, limits)
-    if surrogate is None and run.done and run.widest and workers > run.widest:
-        _warn_idle(workers, f"this run never had more than {run.widest} calls in flight")
+    if not is_kernel_hmc(surrogate) and run.done and run.widest and workers > run.widest:
+        cause = f"this run never had more than {run.widest} calls in flight"
+        _warn_idle(workers, cause, "Fewer would be as fast")
     return result
 
 
-def _warn_idle(workers: int, cause: str) -> None:
-    message = f"Not all {workers} workers can be used: {cause}. Raise chains, or lower workers."
+def _warn_idle(workers: int, cause: str, remedy: str) -> None:
+    message = f"Not all {workers} workers can be used: {cause}. {remedy}."
     warnings.warn(message, LeapfitWarning, stacklevel=3)

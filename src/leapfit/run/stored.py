@@ -13,19 +13,18 @@ from typing import Any
 
 import numpy as np
 
+from ..adapt.state import Findings, State, Unstarted
 from ..core.calls import Calls
-from ..core.energy import Energy
 from ..core.errors import LeapfitWarning, ModelError
 from ..core.problem import Problem
 from ..core.records import Answer, Limits, Request
 from ..evaluate.evaluator import Evaluator
-from ..results.result import Result
 from ..results.verdict import Verdict, judge
 from ..store.codec import fields_of
 from ..store.saved import Progress, Saved
 from ..store.writer import Store
-from .checkpoint import Checkpoint, describe_surrogate, stored_energy
-from .run import Run
+from .checkpoint import Checkpoint, check_surrogate, describe_surrogate, stored_log_q
+from .run import Model, Run
 from .same_problem import check_function, check_prior
 
 
@@ -36,17 +35,10 @@ class _Diverged(Exception):
 class StoredRun(Run):
     stored = True
 
-    def __init__(
-        self,
-        store: Store,
-        problem: Problem,
-        limits: Limits,
-        log_prior: Any = None,
-        surrogate: Any = None,
-        warm_start: Result | None = None,
-    ) -> None:
-        super().__init__(problem, limits, log_prior, surrogate, warm_start)
-        self._store, self._surrogate = store, describe_surrogate(surrogate)
+    def __init__(self, store: Store, problem: Problem, limits: Limits, model: Model) -> None:
+        super().__init__(problem, limits, model)
+        self._store, self._surrogate = store, describe_surrogate(model.surrogate)
+        self._brought = self._kind.brought
         self._checkpoint: Checkpoint | None = None
         self._settled = 0  # the rows before the current round
         self._unreplayed: set[int] = set()
@@ -54,6 +46,8 @@ class StoredRun(Run):
         if saved := store.saved:
             self.calls, self.report = saved.calls, saved.progress.report
             self.verdict = Verdict(**saved.progress.verdict)
+            if self._comparison and self.calls.outputs and np.isfinite(self.calls.values()).any():
+                self._comparison.layout = self.calls.outputs.layout
 
     def prepare(self, evaluator: Evaluator) -> None:
         """Begin the store; or check that it is of this very run, and catch up with it."""
@@ -62,12 +56,22 @@ class StoredRun(Run):
             return
         self.widest = None
         self.done = saved.progress.done and saved.progress.limits == self.limits
-        checkpoint = Checkpoint.read(saved.checkpoint, self._surrogate, self._store.path, self.done)
+        check_surrogate(saved.checkpoint, self._surrogate, self._store.path)
         check_prior(saved.calls, self._prior, self._store.path)
         if not self.problem.noisy:
-            check_function(saved.calls, evaluator, self._store.path)
-        if checkpoint:
+            check_function(saved.calls, partial(self._repeat, evaluator), self._store.path)
+        if self.done:
+            return
+        self._settled = saved.progress.settled
+        if self.limits.ess != saved.progress.limits.ess:
+            settled = saved.calls.take(np.arange(self._settled))
+            self.verdict = judge(self.problem.space, settled, self.report, self.limits.ess)
+        if checkpoint := Checkpoint.read(saved.checkpoint, self._brought):
             self._resume(saved, checkpoint)
+        elif self._is_over():
+            self.done = True
+        else:
+            self._warm_up_again(saved)
 
     def ask(self) -> list[Request]:
         was_done, requests, self._unsent = self.done, self._unsent, []
@@ -82,45 +86,57 @@ class StoredRun(Run):
         finally:  # nothing is made of them until the next `ask`
             self._store.add(self.calls, [a.id for a in answers if a.id not in self.pending])
 
-    def _energy(self) -> Callable[[], Energy | None]:
+    def _log_q(self) -> Callable[[], Any]:
         if self._checkpoint is None and (saved := self._store.saved):  # it was done already
-            return partial(stored_energy, saved.checkpoint, self.problem)
-        return super()._energy()
+            return partial(stored_log_q, saved.checkpoint, self._brought)
+        return super()._log_q()
 
-    def _end_round(self) -> None:
+    def _repeat(self, evaluator: Evaluator, request: Request) -> Answer:
+        (answer,) = (each for some in evaluator.answers([self._outgoing(request)]) for each in some)
+        return self._compared(request, answer)[0]
+
+    def _end_round(self, *outcome: Any) -> None:
         if self._unreplayed:
             raise _Diverged
-        super()._end_round()
+        super()._end_round(*outcome)
         self._settled, self._checkpoint = len(self.calls), None
         self._save()
 
     def _save(self, renumbered: bool = False) -> None:
-        self._checkpoint = self._checkpoint or Checkpoint.of(
-            self._surrogate, self.state, self.rounds, self._outlook, self._watched_from
-        )
+        self._checkpoint = self._checkpoint or Checkpoint(
+            self._surrogate, Checkpoint.pack(self.state, self._brought), self.rounds,
+            self._outlook, self._watched_from,
+        )  # fmt: skip
         verdict = fields_of(self.verdict)
         progress = Progress(self._settled, self.report, verdict, self.limits, self.done)
         self._store.save(self.problem, progress, self._checkpoint.text(), self.calls, renumbered)
 
     def _resume(self, saved: Saved, checkpoint: Checkpoint) -> None:
-        self._settled, self.rounds = saved.progress.settled, checkpoint.rounds
-        self.state, self._watched_from = checkpoint.state(), checkpoint.watched_from
+        self.state, self.rounds = checkpoint.state(self._brought), checkpoint.rounds
+        self._watched_from = checkpoint.watched_from
         self.calls = saved.calls.take(np.arange(self._settled))
-        if self.limits.ess != saved.progress.limits.ess:
-            self.verdict = judge(self.problem.space, self.calls, self.report, self.limits.ess)
         self._unreplayed = set(np.flatnonzero(saved.calls.rows["called"]).tolist())
         self._unreplayed -= set(range(self._settled))
         self.done = self._is_over()
-        if self._unreplayed:
+        if not self._unreplayed:
+            self._begin_round()
+        elif checkpoint.outlook.approximate != self.limits.approximate and not self.done:
+            self._set_round_aside(saved.calls, self.state)  # it would spend calls to another end
+            return
+        else:
             self._checkpoint = checkpoint
             self._begin_round(checkpoint.outlook)
             if not self._replay(saved.calls):
-                self._set_round_aside(saved.calls, checkpoint)
+                count = saved.calls.n_evals - int(saved.calls.rows["called"][: self._settled].sum())
+                self._set_round_aside(saved.calls, checkpoint.state(self._brought))
+                self._warn(
+                    f"The last round in {self._store.path} cannot be finished as it began: the "
+                    f"machine or the versions differ, or the model was failing. Its {count:,} "
+                    "calls are kept, and a new round follows. The draws are as exact as ever."
+                )
                 return
             if self._unreplayed:  # the limits were lowered, so the round is for a later run
                 self.calls = saved.calls
-        else:
-            self._begin_round()
         self._save()
 
     def _replay(self, stored: Calls) -> bool:
@@ -129,16 +145,15 @@ class StoredRun(Run):
         try:
             while requests := super().ask():
                 for request in requests:
-                    if request.id not in self._unreplayed:
+                    if (id := request.id) not in self._unreplayed:
                         self._unsent.append(request)
                         continue
-                    id, row = request.id, stored.rows[request.id]
-                    if not np.all(np.abs(request.point - row["point"]) <= slack):
+                    if not np.all(np.abs(self.pending[id].point - stored.points[id]) <= slack):
                         return False
                     self._unreplayed.remove(id)
-                    blob, failure = stored.blobs.get(id), stored.failures.get(id)
-                    super().tell(Answer(id, row["log_prob"], blob, failure))
-                    self.calls.rows[id] = row
+                    self._record(stored.answer(id))
+                    self.calls.rows[id] = stored.rows[id]
+                    self._check_streak(id)
         except (_Diverged, ModelError):
             # The stored failures stopped the last run, and the model may have been mended since.
             if self.rounds > rounds:
@@ -146,24 +161,32 @@ class StoredRun(Run):
             return False
         return self.done or not self._unreplayed
 
-    def _set_round_aside(self, stored: Calls, checkpoint: Checkpoint) -> None:
+    def _warm_up_again(self, saved: Saved) -> None:
+        """From the stored calls alone. The stored draws stay, if the new tail checks bear them out."""
+        draws = self.report.draws if self.report.draws.size and self.report.exact else None
+        self.rounds = len(saved.calls)  # past every round so far, and so past its random numbers
+        self._set_round_aside(saved.calls, Unstarted(Findings(inherited=draws)))
+        self._warn(
+            f"{self._store.path} was written by another version of leapfit. The run goes on from "
+            f"its {saved.calls.n_evals:,} calls, after a short warm-up on them."
+        )
+
+    def _set_round_aside(self, stored: Calls, state: State) -> None:
         """Keep the round's calls, to learn from, and begin a new round after them."""
         kept = stored.rows["called"] | (np.arange(len(stored)) < self._settled)
-        self.calls, count = stored.take(np.flatnonzero(kept)), kept.sum() - self._settled
+        self.calls = stored.take(np.flatnonzero(kept))
+        if not np.isfinite(self.calls.values()).any():  # a mended model may have other outputs
+            self.calls.outputs = None
         self._settled = self._watched_from = len(self.calls)
-        self.state, self.rounds, self._checkpoint = checkpoint.state(), self.rounds + 1, None
+        self.state, self.rounds, self._checkpoint = state, self.rounds + 1, None
         self._unreplayed, self._unsent = set(), []
         self.done = self._is_over()
         self._begin_round()
         self._save(renumbered=True)
-        if np.isfinite(stored.values()).any():  # or else the run never got past x0
-            warnings.warn(
-                f"The last round in {self._store.path} cannot be finished as it began: the "
-                f"machine or the versions differ, or the model was failing. Its {count:,} calls "
-                "are kept, and a new round follows. The draws are as exact as ever.",
-                LeapfitWarning,
-                stacklevel=6,
-            )
+
+    def _warn(self, message: str) -> None:
+        if np.isfinite(self.calls.values()).any():  # or else the run never got past x0
+            warnings.warn(message, LeapfitWarning, stacklevel=6)
 
 
 def _slack(points: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 # Only plain records from these places are ever rebuilt, and none of their code is run.
 _RECORD_HOMES = (
-    "leapfit.sampler.", "leapfit.surrogates.", "leapfit.mcmc.", "leapfit.core.",
+    "leapfit.adapt.", "leapfit.surrogates.", "leapfit.mcmc.", "leapfit.core.",
 )  # fmt: skip
 
 
@@ -25,13 +25,23 @@ class UnknownRecord(ValueError):
     """The text holds a record that this version of leapfit lacks, or lays out differently."""
 
 
-def dumps(tree: Any, records: bool = False) -> str:
-    """Raises TypeError for what cannot be kept. With `records`, leapfit's own can be."""
-    return json.dumps(_encode(tree, records), separators=(",", ":"))
+def dumps(tree: Any, records: bool = False, brought: Mapping[str, Any] | None = None) -> str:
+    """Raises TypeError for what cannot be kept. With `records`, leapfit's own can be.
+
+    The objects `brought` are kept by their names alone, and must be brought again to `loads`.
+    """
+    names = {id(value): name for name, value in (brought or {}).items()}
+    return json.dumps(_encode(tree, names if records else None), separators=(",", ":"))
 
 
-def loads(text: str, records: bool = False) -> Any:
-    return (_WITH_RECORDS if records else _PLAIN).decode(text)
+def loads(text: str, records: bool = False, brought: Mapping[str, Any] | None = None) -> Any:
+    def find(name: str) -> Any:
+        if name not in (brought or {}):
+            raise UnknownRecord(name)
+        return (brought or {})[name]
+
+    readers = _READERS | {"record": _decode_record, "brought": find}
+    return (_decoder(readers) if records else _PLAIN).decode(text)
 
 
 def fields_of(record: Any) -> dict[str, Any]:
@@ -44,13 +54,16 @@ def _field_names(kind: Any) -> tuple[str, ...]:
     return getattr(kind, "_fields", ())
 
 
-def _encode(value: Any, records: bool) -> Any:
+def _encode(value: Any, records: Mapping[int, str] | None) -> Any:
+    """`records` names the objects that are brought, by their ids. It is None if none may be kept."""
     kind = type(value)
+    if records and id(value) in records:
+        return {"brought": records[id(value)]}
     if isinstance(value, np.generic) and not isinstance(value, str | bytes):
         return {"scalar": _encode_array(np.asarray(value))}
     if value is None or isinstance(value, int | float | str):
         return value
-    if records and _field_names(kind):
+    if records is not None and _field_names(kind):
         if not kind.__module__.startswith(_RECORD_HOMES):
             raise TypeError(f"a {kind.__name__} cannot be stored")
         fields = [[name, _encode(each, records)] for name, each in fields_of(value).items()]
@@ -80,7 +93,7 @@ def _encode_array(array: np.ndarray) -> list[Any]:
     # The order in memory decides the order of sums, and so the last bit of what follows.
     order: Any = "F" if array.ndim > 1 and np.isfortran(array.copy("K")) else "C"
     data = base64.b64encode(array.tobytes(order)).decode()
-    return [_encode(dtype_to_descr(array.dtype), False), list(array.shape), order, data]
+    return [_encode(dtype_to_descr(array.dtype), None), list(array.shape), order, data]
 
 
 def _decode_array(parts: list[Any]) -> np.ndarray:
@@ -122,4 +135,3 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "objects": lambda parts: np.fromiter(parts[1], object, len(parts[1])).reshape(parts[0]),
 }
 _PLAIN = _decoder(_READERS)
-_WITH_RECORDS = _decoder(_READERS | {"record": _decode_record})

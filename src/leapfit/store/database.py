@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..core.errors import FileError
 
-FORMAT = 1
+FORMAT = 2
 APPLICATION_ID = 0x4C454150  # "LEAP"
 
 TABLES = (
@@ -21,6 +21,8 @@ TABLES = (
         seed INTEGER NOT NULL, failure TEXT, details TEXT, blob TEXT, checksum INTEGER NOT NULL
     )""",
 )
+# Format 2 adds this, and nothing else. A store of format 1 gets it when it is first written to.
+OUTPUTS_TABLE = "CREATE TABLE outputs (id INTEGER PRIMARY KEY, numbers BLOB NOT NULL, checksum INTEGER NOT NULL)"
 
 _PATIENCE_SECONDS = 120
 _LOCK_FAULTS = {
@@ -57,10 +59,14 @@ def is_lock_error(error: sqlite3.Error) -> bool:
     return code_of(error) in (sqlite3.SQLITE_BUSY, *_LOCK_FAULTS)
 
 
+def format_of(connection: sqlite3.Connection) -> int:
+    return connection.execute("PRAGMA user_version").fetchone()[0]
+
+
 def holds_run(connection: sqlite3.Connection, path: Path) -> bool:
     """True for a store that this version reads, and False for an empty file."""
     (application,) = connection.execute("PRAGMA application_id").fetchone()
-    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    version = format_of(connection)
     (pages,) = connection.execute("PRAGMA page_count").fetchone()
     if not pages and path.stat().st_size != 1:  # SQLite takes a single byte for nothing
         return False

@@ -1,4 +1,4 @@
-"""Calls as rows of the `calls` table.
+"""Calls as rows of the `calls` and `outputs` tables.
 
 SQLite notices damage to its own structure but not to the values in it, so each row has a checksum.
 """
@@ -8,12 +8,14 @@ from __future__ import annotations
 import math
 import struct
 import zlib
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from ..core.calls import Calls
 from ..core.errors import ModelError
+from ..core.outputs import Layout, Outputs
 from ..core.records import Failure
 from . import codec
 
@@ -67,6 +69,20 @@ def from_rows(rows: list[Row], dim: int, settled: int) -> Calls:
         if row[9]
     }
     return calls
+
+
+def to_output_row(outputs: Outputs, id: int) -> Row:
+    numbers = outputs.read(id).astype("<f8").tobytes()
+    return id, numbers, zlib.crc32(numbers, id)
+
+
+def from_output_rows(rows: Iterable[Row], layout: Layout) -> Outputs:
+    outputs = Outputs(layout)
+    for id, numbers, checksum in rows:
+        if zlib.crc32(numbers, id) != checksum or len(numbers) != 8 * layout.size:
+            raise ValueError(f"the outputs of call {id} fail their checksum")
+        outputs.add(id, np.frombuffer(numbers, "<f8"))
+    return outputs
 
 
 def _checksum(row: Row) -> int:

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import sqlite3
 import struct
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..core.calls import Calls
 from ..core.errors import FileError
+from ..core.outputs import Layout
 from ..core.problem import Problem
 from ..core.records import Limits, Report
 from ..core.space import Space
 from . import codec
 from .database import damaged, holds_run
 from .reader import read_only
-from .rows import from_rows
+from .rows import from_output_rows, from_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,19 +71,33 @@ def read_from(connection: sqlite3.Connection, path: Path, to_resume: bool) -> Sa
             raise damaged(path, " ".join(fault[0].split()))
         documents = connection.execute("SELECT * FROM documents").fetchall()
         rows = connection.execute("SELECT * FROM calls ORDER BY id").fetchall()
-    try:
-        bodies = {name: body for name, body, sum_ in documents if zlib.crc32(body.encode()) == sum_}
+        with _checked(path):
+            bodies = {
+                name: body for name, body, sum_ in documents if zlib.crc32(body.encode()) == sum_
+            }
+            outputs = None
+            if "layout" in bodies:  # a row at a time, since they may not fit in memory
+                layout = Layout(**codec.loads(bodies["layout"]))
+                outputs = from_output_rows(connection.execute("SELECT * FROM outputs"), layout)
+    with _checked(path):
         # The calls and draws can be read without the checkpoint.
         for name, *_ in documents:
             if name not in bodies and (to_resume or name != "checkpoint"):
                 raise ValueError(f"its {name} fails its checksum")
         problem, progress = _problem(bodies["problem"]), _progress(bodies["progress"])
         calls = from_rows(rows, problem.space.dim, progress.settled)
+    calls.outputs = outputs
+    return Saved(problem, progress, calls, bodies.get("checkpoint"))
+
+
+@contextlib.contextmanager
+def _checked(path: Path) -> Iterator[None]:
+    try:
+        yield
     except KeyError as error:
         raise damaged(path, f"{error} is missing") from None
     except (ValueError, TypeError, AttributeError, struct.error) as error:
         raise damaged(path, error) from None
-    return Saved(problem, progress, calls, bodies.get("checkpoint"))
 
 
 def _problem(body: str) -> Problem:

@@ -6,7 +6,7 @@ import contextlib
 import os
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,19 @@ import numpy as np
 from ..core.calls import Calls
 from ..core.errors import InputError
 from ..core.problem import Problem
-from .database import APPLICATION_ID, FORMAT, TABLES, connect, explained, second_writer, sole_writer
-from .rows import to_row
+from . import codec
+from .database import (
+    APPLICATION_ID,
+    FORMAT,
+    OUTPUTS_TABLE,
+    TABLES,
+    format_of,
+    connect,
+    explained,
+    second_writer,
+    sole_writer,
+)
+from .rows import to_output_row, to_row
 from .saved import Progress, describe_problem, describe_progress, read_from
 
 
@@ -50,10 +61,9 @@ class Store:
             connection.execute("PRAGMA journal_mode = PERSIST")
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA fullfsync = ON")  # macOS's fsync stops at the drive's cache
-        self._is_new = self.saved is None
         self._settled = self.saved.progress.settled if self.saved else 0
 
-    def add(self, calls: Calls, ids: Iterable[int]) -> None:
+    def add(self, calls: Calls, ids: Sequence[int]) -> None:
         with self._transaction():
             self._insert(calls, ids)
 
@@ -73,32 +83,42 @@ class Store:
         }
         ids = np.arange(self._settled, progress.settled)
         with self._transaction():
-            if self._is_new:
-                self._create()
             if renumbered:
                 self._connection.execute("DELETE FROM calls WHERE id >= ?", [self._settled])
+                first = self._settled if calls.outputs else 0
+                self._connection.execute("DELETE FROM outputs WHERE id >= ?", [first])
             else:  # only the rows that cost no call have waited until now
                 ids = ids[~calls.rows["called"][ids]]
             self._insert(calls, ids.tolist())
-            self._connection.executemany(
-                "REPLACE INTO documents VALUES (?, ?, ?)",
-                [(name, body, zlib.crc32(body.encode())) for name, body in documents.items()],
-            )
-        self._is_new, self._settled = False, progress.settled
+            self._write(documents)
+        self._settled = progress.settled
 
     def close(self) -> None:
         with contextlib.suppress(sqlite3.Error):
             self._connection.execute("PRAGMA journal_mode = DELETE")  # leave a single file
 
-    def _create(self) -> None:
+    def _bring_up_to_date(self) -> None:
+        """An empty file counts as format 0."""
+        if (version := format_of(self._connection)) == FORMAT:
+            return
         self._connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         self._connection.execute(f"PRAGMA user_version = {FORMAT}")
-        for table in TABLES:
+        for table in (*TABLES * (version < 1), OUTPUTS_TABLE):
             self._connection.execute(table)
 
-    def _insert(self, calls: Calls, ids: Iterable[int]) -> None:
+    def _insert(self, calls: Calls, ids: Sequence[int]) -> None:
         rows = (to_row(calls, id) for id in ids)
         self._connection.executemany("INSERT INTO calls VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", rows)
+        if outputs := calls.outputs:
+            rows = (to_output_row(outputs, id) for id in ids if id in outputs)
+            self._connection.executemany("INSERT INTO outputs VALUES (?, ?, ?)", rows)
+            self._write({"layout": codec.dumps(codec.fields_of(outputs.layout))})
+
+    def _write(self, documents: dict[str, str]) -> None:
+        self._connection.executemany(
+            "REPLACE INTO documents VALUES (?, ?, ?)",
+            [(name, body, zlib.crc32(body.encode())) for name, body in documents.items()],
+        )
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -107,6 +127,7 @@ class Store:
             # Some shared disks keep locks to each machine, so the lock alone is not proof.
             if self._data_version() != self._version:
                 raise second_writer(self.path)
+            self._bring_up_to_date()
             yield
 
     def _data_version(self) -> int:

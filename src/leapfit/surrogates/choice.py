@@ -55,11 +55,17 @@ def choose_kind(
     return Kind(KernelHMC, {"settings": chosen}, start_at_guesses=chosen.samples is not None)
 
 
+def is_kernel_hmc(surrogate: Any) -> bool:
+    return isinstance(surrogate, str | KernelSettings)
+
+
 def _unknown(surrogate: Any) -> InputError:
     if isinstance(surrogate, type):
         found = f"the class {surrogate.__name__}, not an instance of it"
     else:
-        found = repr(surrogate) if isinstance(surrogate, str) else f"of type {type(surrogate).__name__}"
+        found = (
+            repr(surrogate) if isinstance(surrogate, str) else f"of type {type(surrogate).__name__}"
+        )
     return InputError(
         f'surrogate is {found}. Give None for the default, "kernel-lite", "kernel-finite", a '
         "KernelLite or KernelFinite, a leapfit.Energy, or a density from leapfit.fit."

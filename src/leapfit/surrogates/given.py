@@ -44,7 +44,9 @@ class Given(Differentiable):
         levels = tuple(geometry.zero - mode.value for mode in modes)
         unshifted = cls(geometry=geometry, given=given, levels=levels)
         # The walkers' floor is set by the true calls, so the energy's lowest place must match them.
-        lowest = unshifted.energy(np.vstack([modes[0].centre, geometry.unconstrain(data.pool)])).min()
+        lowest = unshifted.energy(
+            np.vstack([modes[0].centre, geometry.unconstrain(data.pool)])
+        ).min()
         if not np.isfinite(lowest):
             return unshifted._replaced("is not finite near the mode", rng)
         return replace(unshifted, shift=float(min(levels) - lowest))

@@ -135,7 +135,11 @@ class Surrogate(ABC):
         """In the user's units."""
         geometry = self.geometry
         with np.errstate(all="ignore"):
-            return geometry.zero - self.energy(geometry.unconstrain(x)) - geometry.transform.log_jacobian(x)
+            return (
+                geometry.zero
+                - self.energy(geometry.unconstrain(x))
+                - geometry.transform.log_jacobian(x)
+            )
 
     @classmethod
     def precompile(cls, space: Space) -> None:  # noqa: B027

@@ -77,18 +77,25 @@ class KernelHMC(Values):
         values = Values.gaussians(geometry, [geometry.zero - mode.value for mode in modes], rng)
         if settings.samples is None:
             whitening, blank = geometry.whitenings[0], _unit_gaussian(settings, geometry.space.dim)
-            kernels, x = Kernels(settings, geometry.transform, whitening, whitening.root, blank), data.pool
+            kernels, x = (
+                Kernels(settings, geometry.transform, whitening, whitening.root, blank),
+                data.pool,
+            )
         else:
             kernels, x = _frozen(settings, geometry.space, rng), settings.samples
         kernels = _paced(kernels, x, rng)
-        return cls(geometry=geometry, networks=values.networks, decays=values.decays, kernels=kernels)
+        return cls(
+            geometry=geometry, networks=values.networks, decays=values.decays, kernels=kernels
+        )
 
     def fitted(self, data: Data, rng: np.random.Generator) -> Surrogate:
         kernels, steps = self.kernels, data.chains.shape[1]
         moved = np.diff(data.chains[:, max(kernels.seen - 1, 0) :], axis=1).any(-1)
         if moved.size:  # noise caps the acceptance at any length
             share = moved.mean() / (2 * stats.norm.sf(data.noise / math.sqrt(2)))
-            kernels = kernels._replace(length=min(kernels.length * math.exp(2 * share - 1), _LONGEST))
+            kernels = kernels._replace(
+                length=min(kernels.length * math.exp(2 * share - 1), _LONGEST)
+            )
         if kernels.settings.samples is None:
             kernels = _learned(kernels, self.geometry.space, data.chains, rng)
         if steps:
@@ -153,7 +160,9 @@ def _frozen(settings: KernelSettings, space: Space, rng: np.random.Generator) ->
     """A setting given by hand is in the user's units. The others follow the samples' shape."""
     rows = np.asarray(settings.samples)
     centre = space.centre(rows)
-    shape = Whitening.of(space, centre, np.diag(space.offset(rows, centre).std(0))).moved(space, rows)
+    shape = Whitening.of(space, centre, np.diag(space.offset(rows, centre).std(0))).moved(
+        space, rows
+    )
     plain = Whitening.of(space, centre, np.eye(space.dim))
     kernels = Kernels(
         settings, Transform.identity(space.dim), shape if settings.bandwidth is None else plain,
@@ -162,7 +171,9 @@ def _frozen(settings: KernelSettings, space: Space, rng: np.random.Generator) ->
     return _score_matched(kernels, kernels.whitening.whiten(rows), rng)._replace(running=None)
 
 
-def _learned(kernels: Kernels, space: Space, chains: np.ndarray, rng: np.random.Generator) -> Kernels:
+def _learned(
+    kernels: Kernels, space: Space, chains: np.ndarray, rng: np.random.Generator
+) -> Kernels:
     x = chains[:, chains.shape[1] // 3 :].reshape(-1, space.dim)
     if len(np.unique(x, axis=0)) < _FEWEST_ROWS:
         return kernels
@@ -174,7 +185,9 @@ def _learned(kernels: Kernels, space: Space, chains: np.ndarray, rng: np.random.
             smoothing=None, running=None,
         )  # fmt: skip
     if kernels.running is None:
-        return _score_matched(kernels, kernels.whitening.whiten(kernels.transform.unconstrain(x)), rng)
+        return _score_matched(
+            kernels, kernels.whitening.whiten(kernels.transform.unconstrain(x)), rng
+        )
     new = kernels.transform.unconstrain(chains[:, kernels.seen :].reshape(-1, space.dim))
     running = kernels.running.updated(kernels.whitening.whiten(new))
     return kernels._replace(energy=running.energy(), running=running, fits=kernels.fits + 1)
@@ -184,12 +197,19 @@ def _score_matched(kernels: Kernels, z: np.ndarray, rng: np.random.Generator) ->
     settings, kernels = kernels.settings, kernels._replace(fits=kernels.fits + 1)
     width, strength = kernels.smoothing or (settings.bandwidth, settings.regulariser)
     if not isinstance(settings, KernelLite):
-        running = RunningFit.start(z, rng, size=settings.size, bandwidth=width, regulariser=strength)
-        return kernels._replace(energy=running.energy(), smoothing=running.smoothing, running=running)
+        running = RunningFit.start(
+            z, rng, size=settings.size, bandwidth=width, regulariser=strength
+        )
+        return kernels._replace(
+            energy=running.energy(), smoothing=running.smoothing, running=running
+        )
     lite, smoothing = fit_lite(z, rng, size=settings.size, bandwidth=width, regulariser=strength)
     # Kernels of no weight fill it up, so that a refit is not compiled again.
     spare = settings.size - len(lite.coefficients) if settings.samples is None else 0
-    centres, coefficients = np.pad(lite.centres, ((0, spare), (0, 0))), np.pad(lite.coefficients, (0, spare))
+    centres, coefficients = (
+        np.pad(lite.centres, ((0, spare), (0, 0))),
+        np.pad(lite.coefficients, (0, spare)),
+    )
     energy = LiteEnergy(centres, coefficients, lite.bandwidth, lite.confinement)
     return kernels._replace(energy=energy, smoothing=smoothing)
 
@@ -237,7 +257,9 @@ def _leap(
 
 @quick_jit(eqx.filter_jit)
 def _trajectories(energy: Energy, root: Array, *rows: Array) -> tuple[Array, Array, Array]:
-    def one(position: Array, momentum: Array, size: Array, steps: Array) -> tuple[Array, Array, Array]:
+    def one(
+        position: Array, momentum: Array, size: Array, steps: Array
+    ) -> tuple[Array, Array, Array]:
         start = place(energy, position)
         end, own = trajectory(energy, start, momentum, size, steps, root)
         kinetic = own + (end.energy - start.energy)

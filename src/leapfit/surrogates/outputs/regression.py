@@ -176,7 +176,9 @@ class Regression:
         z, length = self.axes(inputs), self.choice.length
         gram = _kernel(self.centres, self.centres, length) + np.diag(self.nuggets)
         factor = linalg.lapack.dpotrf(gram, lower=True)[0]
-        half = linalg.solve_triangular(factor, _kernel(self.centres, z, length), lower=True, check_finite=False)
+        half = linalg.solve_triangular(
+            factor, _kernel(self.centres, z, length), lower=True, check_finite=False
+        )
         return _kernel(z, z, length) - half.T @ half
 
 

@@ -88,7 +88,9 @@ class Emulator(Surrogate):
         for k, patch in enumerate(self.patches):
             if len(rows := np.flatnonzero(inside & (owners == k))):
                 inputs = Inputs(x[rows][:, self.slow], u[rows][:, self.slow])
-                energy[rows] = self._emulated(patch.regression, x[rows], inputs) + patch.penalty(inputs)
+                energy[rows] = self._emulated(patch.regression, x[rows], inputs) + patch.penalty(
+                    inputs
+                )
         if (lost := inside & ~np.isfinite(energy)).any():
             squares = np.sum(geometry.whitenings[0].whiten(u[lost]) ** 2, axis=1)
             energy[lost] = _RULED_OUT + 2 * u.shape[1] + squares / 2
@@ -153,11 +155,15 @@ class Emulator(Surrogate):
         assert data.outputs is not None
         relevance, good = data.relevance, rows[np.isfinite(energy[rows])]
         remoteness = np.minimum(1 / relevance.squash(energy)[1], 1e12)
-        most = min(max(400, 16 * len(self.slow)), max(_MOST_NUMBERS // data.outputs.layout.size, 40))
+        most = min(
+            max(400, 16 * len(self.slow)), max(_MOST_NUMBERS // data.outputs.layout.size, 40)
+        )
         # Of too many calls, the outlying ones say most, and the latest mend the last fit's errors.
         period = self.geometry.space.period[self.slow]
         z = Axes.fit(self._inputs(typical), period, 1, 1)(self._inputs(data.x[good]))
-        priority = np.clip(np.sum(z**2, 1), 0.3, 3) ** 2 * (1 + good / len(data.x)) / remoteness[good]
+        priority = (
+            np.clip(np.sum(z**2, 1), 0.3, 3) ** 2 * (1 + good / len(data.x)) / remoteness[good]
+        )
         kept = np.sort(good[np.argsort(rng.exponential(size=len(good)) / priority)[:most]])
         merit = remoteness[kept] * np.where(data.recent[kept], 1, 4) * rng.uniform(1, 2, len(kept))
         tested = np.argsort(merit)[:_TESTED]

@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from scipy import linalg
 from scipy.special import expit
 
+from ...core.geometry import Whitening
+from ...core.transform import Transform
+from ..protocol import Relevance
 from .chunks import flatten, predict
 from .levenberg import minimise
-from .squares import Mode, Wall, Weights, smooth_energy, stretch_matrix, wall_logit
+from .squares import Network, Wall, Weights, inputs, smooth_energy, stretch_matrix, wall_logit
 
 _ACCURATE = 0.01  # nats: closer than acceptance needs, to follow ridges past the data
 _MOST_DECAY = 20.0  # decay shrinks the weights, which asks for more decay: stop that spiral
@@ -24,16 +28,10 @@ class Size(NamedTuple):
     shears: int
 
 
-class Relevance(NamedTuple):
-    """Energies matter in full up to `top`, and by their logarithm beyond `top + fade`."""
-
-    top: float
-    fade: float
-
-    def squash(self, energy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The squashed energy, and its slope."""
-        excess = np.maximum(energy - self.top, 0) / self.fade
-        return np.minimum(energy, self.top) + self.fade * np.log1p(excess), 1 / (1 + excess)
+class Fit(NamedTuple):
+    network: Network
+    decay: float  # for next time
+    error: float  # the root mean square, in nats
 
 
 def sizes(width: int) -> list[Size]:
@@ -76,7 +74,7 @@ def widen(weights: Weights, size: Size, rng: np.random.Generator) -> Weights:
 
 
 def fit_values(
-    mode: Mode,
+    net: Network,
     z: np.ndarray,
     energy: np.ndarray,
     trust: np.ndarray,
@@ -84,17 +82,17 @@ def fit_values(
     decay: float,
     iterations: int,
     rng: np.random.Generator,
-) -> tuple[Mode, float]:
-    """Refit a mode to the energies at inputs `z`. Also gives the weight decay for next time."""
-    fixed = (mode.base, mode.radius)
+) -> Fit:
+    """Refit a network to the energies at inputs `z`."""
+    fixed = (net.base, net.radius)
     target, _ = relevance.squash(energy)
-    predicted = predict(smooth_energy, mode.weights, fixed, z)
+    predicted = smooth_energies(net, z)
     # A hopeless point matters only while the surrogate takes it for a good one.
     weight = trust * relevance.squash(np.fmin(energy, predicted))[1] ** 2
     errors = np.nan_to_num(np.abs(relevance.squash(predicted)[0] - target), nan=np.inf)
     knee = max(2 * float(np.quantile(errors, 0.5, weights=weight, method="inverted_cdf")), 0.3)
     kept = _select(
-        weight, errors, max(1_500, 3 * flatten(mode.weights).size) * (3 if knee > 1 else 1), rng
+        weight, errors, max(1_500, 3 * flatten(net.weights).size) * (3 if knee > 1 else 1), rng
     )
     z, target, weight = z[kept], target[kept], weight[kept]
 
@@ -105,22 +103,50 @@ def fit_values(
         total = knee**2 * weight @ (softness - 1)
         return total, weight * error * slope / softness, weight * slope**2 / softness
 
-    decayed = flatten(jax.tree.map(np.ones_like, mode.weights)._replace(level=1e-6))
+    decayed = flatten(jax.tree.map(np.ones_like, net.weights)._replace(level=1e-6))
     count = weight.sum()
     weights, total, determined = minimise(
-        smooth_energy, mode.weights, fixed, z, huber, decay * decayed, iterations,
+        smooth_energy, net.weights, fixed, z, huber, decay * decayed, iterations,
         good_enough=0.5 * count * _ACCURATE**2,
     )  # fmt: skip
     # MacKay's rule: the decay that makes the data most probable.
     variance = max(2 * total / max(count - determined, 0.1 * count), _ACCURATE**2)
     probable = variance * determined / (decayed @ flatten(weights) ** 2)
-    return _fold(mode, weights), float(np.clip(probable, decay / 30, min(decay * 30, _MOST_DECAY)))
+    decay = float(np.clip(probable, decay / 30, min(decay * 30, _MOST_DECAY)))
+    return Fit(_fold(net, weights), decay, float(np.sqrt(variance)))
 
 
-def fit_wall(mode: Mode, z: np.ndarray, blocked: np.ndarray, rng: np.random.Generator) -> Mode:
-    if not blocked.any():
-        return mode._replace(wall=blank_wall(z.shape[1], rng))
-    wall = mode.wall if mode.wall and mode.wall.head.any() else blank_wall(z.shape[1], rng)
+def smooth_energies(net: Network, z: np.ndarray) -> np.ndarray:
+    return predict(smooth_energy, net.weights, (net.base, net.radius), z)
+
+
+def rebase(
+    net: Network, old: Transform, whitening: Whitening, new: Transform, rng: np.random.Generator
+) -> Network:
+    """The same energy on the inputs of another whitening: exactly so, if the transform stays."""
+    width = len(net.base)
+    u = before = whitening.draw(2 * width + 100, rng)
+    if new is not old:
+        inside = new.interior(x := new.constrain(u))
+        u, before = u[inside], old.unconstrain(x[inside])
+    after = np.column_stack([inputs(whitening, u, np), np.ones(len(u))])
+    lift = np.linalg.lstsq(after, inputs(net.whitening, before, np))[0].T
+    lift = np.vstack([lift, np.eye(width + 1)[-1]])
+
+    def padded(size: int) -> np.ndarray:
+        return linalg.block_diag(lift, np.eye(size - len(lift)))
+
+    weights = net.weights._replace(
+        hidden=net.weights.hidden @ lift,
+        shear=net.weights.shear @ lift,
+        gates=net.weights.gates @ padded(net.weights.gates.shape[1]),
+        head=net.weights.head @ padded(len(net.weights.head)),
+    )
+    wall = net.wall and net.wall._replace(hidden=net.wall.hidden @ lift)
+    return net._replace(whitening=whitening, base=net.base @ lift, weights=weights, wall=wall)
+
+
+def fit_wall(wall: Wall, radius: np.ndarray, z: np.ndarray, blocked: np.ndarray) -> Wall:
     weight = np.where(blocked, 1.0, 3.0)
 
     def cross_entropy(logit: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
@@ -130,8 +156,7 @@ def fit_wall(mode: Mode, z: np.ndarray, blocked: np.ndarray, rng: np.random.Gene
         return total, weight * error, weight * np.maximum(chance * (1 - chance), np.abs(error) / 20)
 
     decay = np.full(flatten(wall).size, _WALL_DECAY)
-    fit = minimise(wall_logit, wall, mode.radius, z, cross_entropy, decay, iterations=30)
-    return mode._replace(wall=fit.parameters)
+    return minimise(wall_logit, wall, radius, z, cross_entropy, decay, iterations=30).parameters
 
 
 def _stretch_length(width: int) -> int:
@@ -141,13 +166,13 @@ def _stretch_length(width: int) -> int:
     return triangle if triangle <= _MOST_WEIGHTS else width
 
 
-def _fold(mode: Mode, weights: Weights) -> Mode:
+def _fold(net: Network, weights: Weights) -> Network:
     """Move the affine part into the base, so that decay pulls it to where it last was."""
     width = len(weights.shift)
-    base = mode.base + np.asarray(stretch_matrix(weights.stretch, width)) @ mode.base
+    base = net.base + np.asarray(stretch_matrix(weights.stretch, width)) @ net.base
     base[:, -1] += weights.shift
     folded = weights._replace(shift=np.zeros(width), stretch=np.zeros_like(weights.stretch))
-    return mode._replace(base=base, weights=folded)
+    return net._replace(base=base, weights=folded)
 
 
 def _select(

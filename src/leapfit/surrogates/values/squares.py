@@ -1,4 +1,4 @@
-"""The default sampler's energy: a learned sum of squares around each mode.
+"""A learned sum of squares around each mode.
 
 Most likelihoods are sums of squared misfits, each a much simpler function than their total. Such
 an energy also follows a curved ridge past its data, where a quadratic plus a network does not.
@@ -15,24 +15,14 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ...core.energy import Energy
+from ...core.geometry import Whitening
 
 # Held any closer to the data, the network could not follow a curved ridge beyond them.
 _FREE_REIN = 3
 
 
-class Frame(NamedTuple):
-    """The middle and the spread of a mode: `u = centre + root @ z` for a standard `z`."""
-
-    centre: Any
-    root: Any
-    whiten: Any  # the inverse of `root`
-    log_volume: Any
-    angles: Any  # the indices of the periodic parameters
-    periods: Any  # and their periods
-
-
 class Weights(NamedTuple):
-    """What value regression fits. With all zero, the energy is the quadratic of `Mode.base`."""
+    """What value regression fits. With all zero, the energy is the quadratic of `Network.base`."""
 
     level: Any
     shift: Any
@@ -54,8 +44,8 @@ class Wall(NamedTuple):
     level: Any
 
 
-class Mode(NamedTuple):
-    frame: Frame
+class Network(NamedTuple):
+    whitening: Whitening
     base: Any  # the affine part of the misfits
     radius: Any  # there are no data beyond it
     weights: Weights
@@ -63,25 +53,17 @@ class Mode(NamedTuple):
     firmness: Any  # of the wall
 
 
-def offset(frame: Frame, u: Array) -> Array:
-    """From the centre, the short way round."""
-    gap = u - frame.centre
-    if not frame.angles.size:
-        return gap
-    return gap.at[frame.angles].add(-frame.periods * jnp.round(gap[frame.angles] / frame.periods))
-
-
-def inputs(frame: Frame, u: Any, xp: Any = jnp) -> Any:
+def inputs(whitening: Whitening, u: Any, xp: Any = jnp) -> Any:
     """Whitened coordinates, of a point or of rows. An angle enters by its sine and its cosine."""
-    gap = u - frame.centre
-    if not frame.angles.size:
-        return gap @ frame.whiten.T
-    turn, angle = 2 * np.pi / frame.periods, gap[..., frame.angles]
-    pick = xp.eye(gap.shape[-1])[frame.angles]
+    gap = u - whitening.centre
+    if not whitening.angles.size:
+        return gap @ whitening.inverse.T
+    turn, angle = 2 * np.pi / whitening.periods, gap[..., whitening.angles]
+    pick = xp.eye(gap.shape[-1])[whitening.angles]
     gap = gap * (1 - pick.sum(0)) + (xp.sin(turn * angle) / turn) @ pick
-    spread = xp.linalg.norm(frame.root[frame.angles], axis=1)
+    spread = xp.linalg.norm(whitening.root[whitening.angles], axis=1)
     far_side = 2 * xp.sin(turn * angle / 2) ** 2 / (turn * spread)
-    return xp.concatenate([gap @ frame.whiten.T, far_side], axis=-1)
+    return xp.concatenate([gap @ whitening.inverse.T, far_side], axis=-1)
 
 
 def stretch_matrix(stretch: Any, size: int) -> Array:
@@ -123,26 +105,26 @@ def wall_logit(wall: Wall, radius: Any, z: Array) -> Array:
     return wall.head @ _ramp(wall.hidden @ near) + wall.level
 
 
-def mode_energy(mode: Mode, u: Array) -> Array:
-    z = inputs(mode.frame, u)
-    energy = smooth_energy(mode.weights, (mode.base, mode.radius), z)
-    if mode.wall is None:
+def network_energy(net: Network, u: Array) -> Array:
+    z = inputs(net.whitening, u)
+    energy = smooth_energy(net.weights, (net.base, net.radius), z)
+    if net.wall is None:
         return energy
     # Lenient: a call wasted behind a wall costs less than a sliver missed in front of it.
     # The classifier is sure of itself even where it has no data, so its penalty grows slowly.
-    penalty = jax.nn.softplus(wall_logit(mode.wall, mode.radius, z) - 2)
-    return energy + mode.firmness * jnp.log1p(penalty / mode.firmness)
+    penalty = jax.nn.softplus(wall_logit(net.wall, net.radius, z) - 2)
+    return energy + net.firmness * jnp.log1p(penalty / net.firmness)
 
 
 class SumOfSquares(Energy):
-    """A mixture over modes, in the sampler's free coordinates."""
+    """A mixture over modes, in unconstrained coordinates."""
 
-    modes: Mode  # each array has a leading axis, over the modes
+    networks: Network  # each array has a leading axis, over the modes
 
     def __call__(self, x: Float[Array, " d"]) -> Float[Array, ""]:
-        if len(self.modes.radius) == 1:
-            return mode_energy(jax.tree.map(lambda leaf: leaf[0], self.modes), x)
-        return -jax.nn.logsumexp(-jax.vmap(mode_energy, (0, None))(self.modes, x))
+        if len(self.networks.radius) == 1:
+            return network_energy(jax.tree.map(lambda leaf: leaf[0], self.networks), x)
+        return -jax.nn.logsumexp(-jax.vmap(network_energy, (0, None))(self.networks, x))
 
 
 def _ramp(a: Array) -> Array:

@@ -83,7 +83,9 @@ class Values(Differentiable):
             usable = own & (distance < 2 * radius)
             net, rows = starts[0], usable & np.isfinite(energy)
             if rows.sum() > new.space.dim:
-                net, decay, _ = _best_fit(starts, decay, z[rows], energy[rows], data.trust[rows], data, rng)
+                net, decay, _ = _best_fit(
+                    starts, decay, z[rows], energy[rows], data.trust[rows], data, rng
+                )
             if walled:
                 rows = usable & (blocked | relevant) & (data.trust == 1)
                 net = _with_wall(net, starts[0], z[rows], blocked[rows], data.blocked, rng)
@@ -107,7 +109,9 @@ class Values(Differentiable):
                     fit_values(net, z, ones, ones, Relevance(dim, 1), 1.0, 1, rng)
 
 
-def _blank(whitening: Whitening, level: float, size: Size | None, rng: np.random.Generator) -> Network:
+def _blank(
+    whitening: Whitening, level: float, size: Size | None, rng: np.random.Generator
+) -> Network:
     width = len(whitening.centre) + len(whitening.angles)
     weights = blank_weights(width, size or sizes(width)[0], rng)._replace(level=np.array(level))
     radius = np.array(2 * np.sqrt(width) + 6)
@@ -146,7 +150,9 @@ def _best_fit(
         if size > _size_of(net) and found.error > max(_GOOD_FIT, 1.1 * data.noise):
             if relevant < 0.7 * flatten(net.weights).size:
                 break
-            found = fit(net._replace(weights=widen(net.weights, size, rng)), found.decay, _ITERATIONS)
+            found = fit(
+                net._replace(weights=widen(net.weights, size, rng)), found.decay, _ITERATIONS
+            )
     return found
 
 

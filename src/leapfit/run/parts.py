@@ -1,0 +1,37 @@
+"""Telling leapfit's own models and likelihoods the names of the parameters that they get."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ..core.errors import InputError
+from ..core.problem import Problem
+from ..evaluate.command import Command
+from ..evaluate.comparison import Comparison
+from ..evaluate.umbridge import UMBridge
+from ..likelihoods._base import Likelihood
+
+
+def for_run(slow_function: Callable[..., Any], problem: Problem) -> Callable[..., Any]:
+    if isinstance(slow_function, Likelihood):
+        raise InputError(
+            "A ready likelihood compares a simulator's outputs with data. Pass it as log_prob, "
+            "and your model as simulator=."
+        )
+    if not isinstance(slow_function, Command | UMBridge):
+        return slow_function
+    names = tuple(problem.space.names[i] for i in problem.costly)
+    return slow_function._for_run(names, simulator=problem.slow is not None)
+
+
+def compare_with(
+    log_prob: Callable[..., Any],
+    problem: Problem,
+    log_prior: Any,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+) -> Comparison:
+    if isinstance(log_prob, Likelihood):
+        log_prob = log_prob._for_run(problem.space.names)
+    return Comparison(log_prob, args, kwargs, log_prior)

@@ -1,1 +1,0 @@
-"""Warm-up and chains, as rounds on explicit state. Nothing here sees the black box."""
