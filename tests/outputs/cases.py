@@ -27,14 +27,25 @@ def correlated(dim):
 
 
 def make_result(
-    names=("a", "b"), length=250, blob=None, failing=(), move=None, surrogate=True, **space
+    names=("a", "b"),
+    length=250,
+    blob=None,
+    failing=(),
+    move=None,
+    surrogate=True,
+    seed=0,
+    report=None,
+    **space,
 ):
-    """`failing` lists the points and messages of failed calls; `move` maps the draws."""
+    """`failing` lists the points and messages of failed calls; `move` maps the draws.
+
+    `report` holds further fields of the sampler's report.
+    """
     dim = len(names)
     covariance, space = correlated(dim), Space.parse(dim, names=names, **space)
     energy, calls = Gaussian(np.linalg.inv(covariance)), Calls(dim)
     count = WARM_UP + CHAINS * length
-    points = np.random.default_rng(0).multivariate_normal(np.zeros(dim), covariance, count)
+    points = np.random.default_rng(seed).multivariate_normal(np.zeros(dim), covariance, count)
     ids = np.r_[calls.reserve(WARM_UP, EXPLORE), calls.reserve(count - WARM_UP, SAMPLING)]
     for id, x in zip(ids.tolist(), points, strict=True):
         calls.place(id, move(x) if move else x, 0.0)
@@ -43,7 +54,7 @@ def make_result(
         id = int(calls.reserve(1, SAMPLING)[0])
         calls.place(id, x, 0.0)
         calls.record(Answer(id, np.nan, None, Failure(np.array(x), "exception", message)))
-    report = Report(ids[WARM_UP:].reshape(CHAINS, length), acceptance=1.0)
+    report = Report(ids[WARM_UP:].reshape(CHAINS, length), acceptance=1.0, **report or {})
     verdict = judge(space, calls, report, 100)
     given = (lambda: lambda rows: -np.array([energy(x) for x in rows])) if surrogate else None
     return leapfit.Result(space, calls, report, verdict, "The run ended.", surrogate=given)

@@ -73,7 +73,7 @@ def effective_draws(figure: Figure, curve: np.ndarray, n_evals: int, size: float
     """Each row of `curve` holds calls, bulk ESS and tail ESS. The first ends the warm-up."""
     calls, bulk, tail = curve.T
     with sized(figure, size, 7, 5.2 if is_narrow(size) else 3.8):
-        axes = figure.add_subplot(xlabel="calls", ylabel="effective draws of the worst parameter")
+        axes = figure.add_subplot(xlabel="calls", ylabel="effective draws, at worst")
         axes.axvspan(0, calls[0], color=GREY, alpha=0.15, linewidth=0, label="warm-up")
         axes.plot(calls, bulk, "o-", color=BLUE, markersize=3, label="bulk")
         axes.plot(calls, tail, "s-", color=ORANGE, markersize=3, label="tails")

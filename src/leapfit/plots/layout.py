@@ -52,11 +52,12 @@ def lay_out(
     """Without a `size`, the figure is as wide as panels of a comfortable size need."""
     count = len(names)
     panel = 0.78 * size / count if size else float(np.clip(9 / count, 0.9, 2.8))
-    name_font = float(np.clip(min(2.4 * (size or 9), 4 + 9 * panel), _SMALLEST_FONT, 11))
+    name_font = float(np.clip(min(2.5 * (size or 9), 4 + 9 * panel), _SMALLEST_FONT, 11))
     font = max(0.85 * name_font, _SMALLEST_FONT)
     names = [shortened(name, max(int(18 * panel), 18)) for name in names]
     name_sizes = np.array([extent(figure, name, name_font, is_maths(name)) for name in names])
     lines = [np.array([extent(figure, e, font, True) for e in each]) for each in estimates]
+    lines = [np.add(each.reshape(-1, 2), [0, PAD / 2]) for each in lines]
     fitted = lines if all(map(len, lines)) and font >= _SMALLEST_FOR_INDICES else None
 
     # The margins depend on the panel, and it on them: shrink it until they agree.

@@ -19,7 +19,7 @@ def with_interval(value: float, low: float, high: float) -> str:
 
     up, down = rounded(high - value, "+"), rounded(value - low, "+")
     if not errors:
-        text = rounded(value).rstrip("0").rstrip(".") or "0"
+        text = f"{float(rounded(value)):.6g}"
     elif up == down:
         text = rf"{rounded(value)} \pm {up[1:]}"
         text = f"({text})" if power else text

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
 
 import numpy as np
 
@@ -22,9 +21,9 @@ def check_names(problem: Problem, calls: Calls) -> bool:
     named = with_names(blob, problem.derived)
     if problem.derived and named is None:
         raise InputError(
-            f"The derived names are {', '.join(problem.derived)}, but after its log-density the "
-            f"model returned {'nothing' if blob is None else f'{blob!r:.80}'}. Give a name for "
-            "each value, in order."
+            f"The derived names are {', '.join(problem.derived)}, but after the run's first "
+            f"log-density the model returned {'nothing' if blob is None else f'{blob!r:.80}'}. "
+            "Give a name for each value, in order."
         )
     keys = [key for key in as_record(named) or () if isinstance(key, str)]
     for key in keys:
@@ -33,15 +32,11 @@ def check_names(problem: Problem, calls: Calls) -> bool:
                 f"The model returns {key!r}, which is a parameter's name too, so it is shown with "
                 "a trailing underscore. Give it another name."
             )
-    for name in problem.labels:
-        # The elements of an array are labelled as name_0, name_1 and so on.
-        if name not in problem.space.names and name.rstrip("_0123456789") not in _stems(keys):
+    for name in problem.labels.keys() - set(problem.space.names):
+        # The parts of an array, or of a dict in the dict, are labelled as name_0 or name_key.
+        if not any(name == key or name.startswith(f"{key}_") for key in keys):
             _warn(f"There is a label for {name!r}, but no quantity of that name. Check the name.")
     return True
-
-
-def _stems(keys: list[Any]) -> set[str]:
-    return {key.rstrip("_0123456789") for key in keys}
 
 
 def _warn(message: str) -> None:
