@@ -14,7 +14,6 @@ from ..mcmc.exact import Move
 from ..mcmc.tempering import Tempering
 from ..surrogates.protocol import Relevance, Surrogate
 
-_PLAIN_DRAWS = 192
 
 
 def gaussian_relevance(lowest: float, dim: int) -> Relevance:
@@ -47,21 +46,18 @@ class Proposal:
         """`lowest` is the least true energy seen, and `earlier` the levels as they were."""
         geometry, floor = surrogate.geometry, lowest - SETTINGS.floor_depth
         hot, plain = Tempering(floor, floor, earlier.reach, _easing(earlier)), Tempering(floor)
-        surrogate, hot_pool = surrogate.tuned(starts, hot, rng)
-        energies = surrogate.energy(hot_pool)
-        usable = np.isfinite(energies) & geometry.transform.interior(geometry.constrain(hot_pool))
-        hot_pool = hot_pool[usable] if usable.any() else starts
-        energies = np.minimum(surrogate.energy(hot_pool), 1e100)
+        surrogate, hot_pool, energies = _explore(surrogate, starts, hot, rng)
         log_weights = hot(energies) - plain(energies)
         weights = np.exp(log_weights - np.logaddexp.reduce(log_weights))
         weights /= weights.sum()
-        pool = _transition(surrogate, rng.choice(hot_pool, _PLAIN_DRAWS, p=weights), plain, rng, 1)
-        energies = plain(np.minimum(surrogate.energy(pool), 1e100))
+        starts = rng.choice(hot_pool, len(hot_pool), p=weights)
+        surrogate, pool, energies = _explore(surrogate, starts, plain, rng)
+        energies = plain(energies)
         # A hole in the surrogate must not drag the levels below those of a Gaussian.
         least = gaussian_relevance(lowest, geometry.space.dim)
         top = max(float(np.quantile(energies, SETTINGS.bulk)), least.top - 2)
         relevance = Relevance(top, max(2 + float(np.minimum(energies, top + 10).std()), least.fade))
-        return cls(surrogate, relevance, hot, hot_pool, weights, pool)
+        return cls(surrogate, relevance, hot, hot_pool, weights, rng.permutation(pool))
 
     @property
     def geometry(self) -> Geometry:
@@ -80,7 +76,9 @@ class Proposal:
     def transition(
         self, u: np.ndarray, tempering: Tempering, rng: np.random.Generator, share: float = 1.0
     ) -> np.ndarray:
-        return _transition(self.surrogate, u, tempering, rng, share)
+        """No call can correct the surrogate where points round to a bound, so moves there fail."""
+        moved, transform = self.surrogate.transition(u, tempering, rng, share), self.geometry.transform
+        return np.where(transform.interior(transform.constrain(moved))[:, None], moved, u)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Fresh draws of the surrogate, in the user's units."""
@@ -116,13 +114,12 @@ def _easing(relevance: Relevance) -> float:
     return 2.8 / (relevance.fade + 0.8)
 
 
-def _transition(
-    surrogate: Surrogate,
-    u: np.ndarray,
-    tempering: Tempering,
-    rng: np.random.Generator,
-    share: float,
-) -> np.ndarray:
-    """No call can correct the surrogate where points round to a bound, so moves there fail."""
-    moved, transform = surrogate.transition(u, tempering, rng, share), surrogate.geometry.transform
-    return np.where(transform.interior(transform.constrain(moved))[:, None], moved, u)
+def _explore(
+    surrogate: Surrogate, starts: np.ndarray, tempering: Tempering, rng: np.random.Generator
+) -> tuple[Surrogate, np.ndarray, np.ndarray]:
+    """The surrogate with its walk tuned, draws of the tempered density, and their energies."""
+    surrogate, pool = surrogate.tuned(starts, tempering, rng)
+    transform = surrogate.geometry.transform
+    usable = transform.interior(transform.constrain(pool))
+    pool = pool[usable] if usable.mean() > 0.25 else np.resize(starts, pool.shape)
+    return surrogate, pool, np.minimum(surrogate.energy(pool), 1e100)
