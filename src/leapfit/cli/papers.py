@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import leapfit
-
 from ..core.errors import InputError
+from ..results.compare import compare as compare_runs
 from ..results.exports.files import replacing
 from .console import print_json, say
 from .files import announce, check_output
@@ -47,9 +46,11 @@ def plot(
     os.environ["MPLBACKEND"] = "agg"  # a file needs no screen
     from matplotlib import pyplot
 
+    from ..results.overlay import plot_corner
+
     first = next(iter(runs.values()))
     if kind == "corner" and (len(runs) > 1 or legend):
-        figure = leapfit.plot_corner(_titled(runs, legend), **settings)
+        figure = plot_corner(_titled(runs, legend), **settings)
     else:
         figure = getattr(first, f"plot_{kind}")(**settings)
     try:
@@ -63,7 +64,7 @@ def plot(
 
 
 def compare(stores: Sequence[Path], prior_is: str | None, json: bool) -> None:
-    table = leapfit.compare(load_runs(stores, Edits()), prior_is=prior_is)
+    table = compare_runs(load_runs(stores, Edits()), prior_is=prior_is)
     if json:
         print_json({"runs": table.reset_index().to_dict("records")})
         return

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from leapfit import InputError, Result, load
-
+from ..core.errors import InputError
+from ..results.result import Result
+from ..run.load import load
 from .reading import split_pairs
 
 

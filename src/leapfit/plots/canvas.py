@@ -32,7 +32,7 @@ Names = Sequence[str | int] | None
 class PrintedFigure(Figure):
     """Saves as a publisher asks, with no change to Matplotlib's global settings."""
 
-    def savefig(self, fname: Any, **options: Any) -> None:  # type: ignore[override]
+    def savefig(self, fname: Any, **options: Any) -> None:
         settings: dict[Any, Any] = {}
         if matplotlib.rcParams["savefig.dpi"] == "figure":
             settings["savefig.dpi"] = np.clip(2100 // self.get_figwidth(), 100, 600)
@@ -62,7 +62,7 @@ def check_size(size: Any) -> float | None:
             f"The size is {size!r}. Give the width in inches, from 2 to 100. A journal's column "
             "is about 3.4."
         )
-    return size and float(size)
+    return None if size is None else float(size)
 
 
 def is_narrow(size: float | None) -> bool:
@@ -116,7 +116,7 @@ def tick_words(low: float, high: float, apart: float = 0.08) -> dict[float, str]
     width, size = high - low, max(abs(low), abs(high))
     digits, inset = max(3 + math.ceil(math.log10(size / width)), 5), max(apart / 2, 0.04) * width
     for bins in 4, 6, 10, 20:  # the roundest numbers of which two fit
-        grid = MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
+        grid = np.array(MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
         stride = math.ceil(apart * width / (grid[1] - grid[0]))
         places = grid[(grid > low + inset) & (grid < high - inset)][::stride]
         if len(places) > 1:

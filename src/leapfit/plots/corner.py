@@ -131,9 +131,9 @@ def _marginals(
     layers, tallest = [layer for layer in layers if layer.has(i)], 0.0
     for layer in layers:
         values, weights = layer.rows[:, i], layer.weights / layer.weights.sum()
-        # A narrow run beside a wide one needs finer bins.
-        narrowing = np.clip((ends[1] - ends[0]) / np.ptp(span(values, weights)), 1, 20)
-        bins = int(np.clip(3 * layer.size ** (1 / 3), 12, 60) * narrowing)
+        # A narrow run beside a wide one needs finer bins. Runs of like width share theirs.
+        narrowing = np.clip((ends[1] - ends[0]) / np.ptp(span(values, weights)), 1, 16)
+        bins = int(np.clip(3 * layer.size ** (1 / 3), 12, 60)) * 2 ** int(np.log2(narrowing))
         edges = np.linspace(*ends, 1 + bins)
         heights = np.histogram(values, edges, weights=weights)[0] * bins
         if layer.filled:
@@ -231,7 +231,7 @@ def _legend(
     font = min(max(layout.font, 0.9 * layout.width), 18)
     legend = figure.legend(
         lines, ["-"] * len(lines), title="\n".join(notes) or None, loc="upper right",
-        alignment="left", frameon=False, fontsize=font, title_fontsize=font, borderaxespad=0,
+        alignment="left", frameon=False, fontsize=font, title_fontsize=font, borderaxespad=0.1,
         borderpad=0.3, labelspacing=0.3, handlelength=1.4, handletextpad=0.5,
     )  # fmt: skip
     # Set afterwards, as Matplotlib drops an entry that begins with an underscore.
@@ -239,7 +239,7 @@ def _legend(
     for text, title in zip(legend.get_texts(), titles, strict=True):
         text.set(text=title, parse_math=not maths_fault(title), usetex=False)
     legend.get_title().set_usetex(False)
-    if (excess := legend.get_window_extent().width / figure.dpi / layout.width) > 1:
+    if (excess := legend.get_window_extent().width / figure.dpi / (layout.width - PAD)) > 1:
         for text in legend.get_texts():
             text.set_fontsize(0.9 * font / excess)
     return legend
@@ -247,11 +247,11 @@ def _legend(
 
 def _height(figure: Figure, layout: Layout, legend: Legend) -> float:
     """Of a figure in which the legend, in its corner, is clear of the diagonal."""
-    width, depth = legend.get_window_extent().size / figure.dpi
+    width, depth = np.divide(legend.get_window_extent().size, figure.dpi)
     count, heights = len(layout.names), []
     for k in range(count):
         sizes = layout.estimates[k] if layout.estimates else np.zeros((1, 2))
         right = layout.left + k * layout.panel + max(layout.side, sizes[:, 0].max())
         top = layout.bottom + (count - 1 - k) * layout.panel + layout.side + sizes[:, 1].sum()
-        heights.append(top + 1.5 * PAD + depth * (right > layout.width - width))
+        heights.append(top + 1.5 * PAD + depth * (right > layout.width - width - PAD))
     return max(heights)

@@ -71,7 +71,7 @@ class Result:
     ) -> None:
         """`ending` says why the run stopped, for when doubts remain.
 
-        `surrogate` gives the surrogate's log-density in the user's units, and is called only when needed.
+        `surrogate` gives its log-density in the user's units, and is called only when needed.
         """
         self._surrogate = surrogate
         self._calls, self._report = calls, report
