@@ -17,7 +17,7 @@ from ..core.calls import CLIMB, REUSED
 from ..core.geometry import Mode
 from ..core.settings import SETTINGS
 from ..core.transform import Transform
-from .newton import maximise
+from .newton import maximise, solve
 from .rounds import Asking, Batch, Context
 from .starts import rough_scale
 
@@ -209,12 +209,9 @@ def _maximise(
     period: np.ndarray,
 ) -> Mode:
     """Of a function that costs no call."""
-    search, values = maximise(u, float(function(u[None])[0]), steps, period, 0.0, math.inf), None
-    while True:
-        try:
-            points = search.send(values)  # type: ignore[arg-type]
-        except StopIteration as end:
-            return end.value
-        values = np.concatenate(
-            [function(part) for part in np.split(points, range(32, len(points), 32))]
-        )
+    def in_blocks(rows: np.ndarray) -> np.ndarray:  # outputs may be long
+        return np.concatenate([function(part) for part in np.split(rows, range(32, len(rows), 32))])
+
+    (mode,) = solve([maximise(u, float(function(u[None])[0]), steps, period, 0.0, math.inf)], in_blocks)
+    assert mode is not None
+    return mode

@@ -7,8 +7,8 @@ here is a `Search`: a generator that yields points and is sent their log-densiti
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Generator
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -109,6 +109,24 @@ def maximise(
         stalled, steps = gain <= small, root * math.sqrt(drop)
     assert best is not None
     return (yield from _trimmed(best, drop, period, noise))
+
+
+def solve(searches: Sequence[Search[T]], function: Callable[[np.ndarray], np.ndarray]) -> list[T]:
+    """Run searches side by side, on a function of rows that costs no call."""
+    results: dict[int, T] = {}
+    answers: dict[int, Any] = dict.fromkeys(range(len(searches)))
+    while True:
+        wanted = {}
+        for i, values in answers.items():
+            try:
+                wanted[i] = searches[i].send(values)
+            except StopIteration as end:
+                results[i] = end.value
+        if not wanted:
+            return [results[i] for i in range(len(searches))]
+        ends = np.cumsum([len(points) for points in wanted.values()])
+        values = np.split(function(np.vstack(list(wanted.values()))), ends[:-1])
+        answers = dict(zip(wanted, values, strict=True))
 
 
 def first_steps(

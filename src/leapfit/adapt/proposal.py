@@ -13,6 +13,7 @@ from ..core.settings import SETTINGS
 from ..mcmc.exact import Move
 from ..mcmc.tempering import Tempering
 from ..surrogates.protocol import Relevance, Surrogate
+from .ridges import follow_ridges
 
 
 
@@ -39,18 +40,24 @@ class Proposal:
         cls,
         surrogate: Surrogate,
         starts: np.ndarray,
+        columns: np.ndarray,
         lowest: float,
         earlier: Relevance,
         rng: np.random.Generator,
     ) -> Proposal:
-        """`lowest` is the least true energy seen, and `earlier` the levels as they were."""
+        """`columns` are the parameters whose ends will be checked.
+
+        `lowest` is the least true energy seen, and `earlier` the levels as they were.
+        """
         geometry, floor = surrogate.geometry, lowest - SETTINGS.floor_depth
         hot, plain = Tempering(floor, floor, earlier.reach, _easing(earlier)), Tempering(floor)
-        surrogate, hot_pool, energies = _explore(surrogate, starts, hot, rng)
+        further = follow_ridges(surrogate, starts, columns, plain, rng)
+        further = further[surrogate.energy(further) < earlier.reach]
+        surrogate, hot_pool, energies = _explore(surrogate, np.vstack([starts, further]), hot, rng)
         log_weights = hot(energies) - plain(energies)
-        weights = np.exp(log_weights - np.logaddexp.reduce(log_weights))
+        weights = np.exp(log_weights - log_weights.max())
         weights /= weights.sum()
-        starts = rng.choice(hot_pool, len(hot_pool), p=weights)
+        starts = np.vstack([rng.choice(hot_pool, len(hot_pool), p=weights), further])
         surrogate, pool, energies = _explore(surrogate, starts, plain, rng)
         energies = plain(energies)
         # A hole in the surrogate must not drag the levels below those of a Gaussian.

@@ -46,7 +46,7 @@ def begin_warm_up(
     experienced = len(data.typical(geometry)) > 6 * space.dim + 20
     if experienced and surrogate.improves:
         surrogate = surrogate.fitted(data, rng)
-    proposal = _tuned(surrogate, data, rng)
+    proposal = _tuned(surrogate, data, context)
     ends = np.full(len(tail_checks.Ends(proposal, context)), -np.inf)
     expected = 0.0 if experienced or not surrogate.improves else math.inf
     return WarmUp(findings, proposal, ends, chains, context.calls.n_evals, expected_error=expected)
@@ -58,7 +58,7 @@ def refitted(state: WarmUp, context: Context) -> WarmUp:
     proposal, blocked = state.proposal, state.trial.blocked if state.trial else 0.0
     pool = proposal.geometry.constrain(proposal.hot_pool)
     data = _data(context, state.findings, proposal.relevance, pool, state.chains, blocked)
-    proposal = _tuned(proposal.surrogate.fitted(data, context.rng), data, context.rng)
+    proposal = _tuned(proposal.surrogate.fitted(data, context.rng), data, context)
     return replace(state, proposal=proposal, trial=None, stale=False)
 
 
@@ -77,7 +77,8 @@ def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.nd
     noise, values = state.findings.noise, context.values(checked)
     outcome = tail_checks.judge(proposal, ends, state.ends, checks, values, errors, noise)
     gap = outcome.outliers or tail_checks.lacks_mass(outcome.missing_mass)
-    passed = not gap and not len(ends.open(outcome.ends)) and draws >= SETTINGS.fewest_trials
+    passed = not gap and not len(ends.open(outcome.ends))
+    passed = passed and draws >= SETTINGS.fewest_trials
     # What the prior rules out costs no call, and approximate draws avoid it too.
     paid = errors[calls.rows["called"][tried] & np.isfinite(calls.rows["log_prior"][tried])]
     trial = Trial(
@@ -214,15 +215,15 @@ def _data(
     )  # fmt: skip
 
 
-def _tuned(surrogate: Surrogate, data: Data, rng: np.random.Generator) -> Proposal:
+def _tuned(surrogate: Surrogate, data: Data, context: Context) -> Proposal:
     """Its walkers start at good calls, and at such earlier draws as it still takes for good."""
-    geometry, reach = surrogate.geometry, data.relevance.reach
+    geometry, reach, rng = surrogate.geometry, data.relevance.reach, context.rng
     true = geometry.energies(data.x, data.values)
     good = data.x[true <= max(data.relevance.top, true.min())]
     u = geometry.unconstrain(np.vstack([rng.choice(good, len(data.pool) // 2), data.pool]))
     energies = surrogate.energy(u)
     starts = u[energies <= max(reach, energies.min())]
-    return Proposal.tuned(surrogate, starts, float(min(true.min(), reach)), data.relevance, rng)
+    return Proposal.tuned(surrogate, starts, context.problem.costly, float(min(true.min(), reach)), data.relevance, rng)
 
 
 def _acceptance(log_weights: np.ndarray, noise: float) -> float:

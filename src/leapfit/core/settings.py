@@ -62,6 +62,8 @@ class Settings:
     # Tail checks
     end_mass: float = 3e-3
     """The surrogate's mass beyond the places where an end is checked: well past a 95% interval."""
+    ridge_depth: float = 5.0
+    """Nats by which the mass across a ridge must fall, past the bulk, for it to have ended."""
     end_tolerance: float = 1.0
     """Nats, on top of the usual error, by which the surrogate may be wrong at an end."""
     underrated: float = 2.0

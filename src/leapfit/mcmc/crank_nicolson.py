@@ -20,7 +20,7 @@ from .mixture import Mixture
 Target = Callable[[np.ndarray], np.ndarray]  # the energy of each row
 
 _WALKERS, _SNAPSHOTS = 192, 4
-_MOST_REFITS, _MOST_MOVES = 14, 120
+_MOST_REFITS, _MOST_MOVES = 6, 120
 _ACCEPTANCE = 0.35
 
 
@@ -43,11 +43,12 @@ class CrankNicolson:
         mixture = Mixture.fit(geometry, starts, rng, earlier and earlier.mixture, reorder=False)
         walk = replace(earlier, mixture=mixture) if earlier else cls(mixture)
         u, entropies = starts[rng.integers(len(starts), size=_WALKERS)], [-np.inf, -np.inf]
+        anchors = np.unique(starts, axis=0)  # or else a stretch that the walkers leave is lost
         for refit in range(_MOST_REFITS):
             spacing = int(np.clip(walk.moves // 6, 2, 8))
             trail, acceptance = walk._run(target, u, spacing, _SNAPSHOTS, rng)
             u, rows = trail[-1], trail.reshape(-1, u.shape[1])
-            mixture = Mixture.fit(geometry, rows, rng, walk.mixture, reorder=refit % 3 == 0)
+            mixture = Mixture.fit(geometry, np.vstack([rows, anchors]), rng, walk.mixture, reorder=refit % 3 == 0)
             step = min(walk.step * math.exp(3 * (acceptance - _ACCEPTANCE)), 1.0)
             walk = cls(mixture, step, min(moves_to_forget(trail, spacing), _MOST_MOVES))
             entropies.append(-mixture.log_density(mixture.straighten(rows)).mean())
@@ -80,7 +81,7 @@ class CrankNicolson:
             old = z[own, walkers]
             variance = mixture.freedom + np.sum(old * old, axis=1)
             variance /= rng.chisquare(mixture.freedom + dim, count)
-            step = np.minimum(self.step * np.exp(rng.uniform(-1.5, 0.7, count)), 1)
+            step = np.minimum(self.step * np.exp(rng.uniform(-2.5, 0.7, count)), 1)
             near = np.sqrt(1 - step**2)[:, None] * old
             near += (step * np.sqrt(variance))[:, None] * rng.normal(size=u.shape)
             s, uncut = mixture.place(
