@@ -31,6 +31,15 @@ def test_version_1_still_reads():
     np.testing.assert_allclose(leapfit.load(KEPT).log_pdf(kept["points"]), kept["log_pdf"], 1e-9)
 
 
+def test_version_2_still_reads():
+    """A conditional with text and whole numbers, which holds every kind that version 2 added."""
+    path = KEPT.with_name("model-v2.safetensors")
+    model, kept = leapfit.load(path), json.loads(path.with_suffix(".json").read_text())
+    assert model.categories == {"site": ("north", "south")}
+    for method in "log_pdf", "tail_probability":
+        np.testing.assert_allclose(getattr(model, method)(kept["points"]), kept[method], 1e-9)
+
+
 def test_damage_is_caught(tmp_path):
     data, path, rng = KEPT.read_bytes(), tmp_path / "model", np.random.default_rng(0)
     flipped = [

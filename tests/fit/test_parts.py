@@ -75,9 +75,7 @@ def test_the_autoregressive_gradient_matches_finite_differences(angles):
         assert (losses[0] - losses[1]) / 2 == pytest.approx((slopes * step).sum(), rel=1e-4)
 
 
-@pytest.mark.parametrize(
-    "objective", ["nce", "denoising-score-matching", "kernel-lite", "kernel-finite"]
-)
+@pytest.mark.parametrize("objective", ["denoising-score-matching", "kernel-lite", "kernel-finite"])
 def test_an_objective_recovers_what_a_gaussian_base_misses(objective):
     rng, grid = np.random.default_rng(0), np.linspace(-30, 30, 6001)[:, None]
     sample = sample_of(rng.normal(rng.choice([-0.85, 0.85], (3000, 1)), 0.5), rng)

@@ -23,7 +23,7 @@ from .training.pooling import CAPS
 from .training.sample import Sample, assign_folds
 from .training.stages import Settings, fit_continuous
 
-_MARGINAL_DRAWS, _TRIAL_DRAWS, _REFIT_DRAWS, _LANGEVIN_STEPS = 50_000, 16_384, 4096, 100
+_TRIAL_DRAWS, _REFIT_DRAWS, _LANGEVIN_STEPS = 16_384, 4096, 100
 # Shares of a conditional's mass that its cap cuts off: to aim for, to refit at, and to refuse at.
 _SLIGHT_LOSS, _NOTABLE_LOSS, _GRAVE_LOSS = 2e-3, 0.01, 0.1
 _NO_FLOOR = 1e9  # rows: the joint density's floor is already in a conditional
@@ -39,7 +39,8 @@ def marginal(
         base = split.marginal
         return normalised(split.given, base.turn, base, None, joint.size, rng)
     sources, whole = np.unique(np.array(energy.sources)[is_kept]), joint.coordinates.space()
-    draws, weights = joint.propose(rng, _MARGINAL_DRAWS)
+    # With ten draws for each fitted row, the second fit adds about a tenth to the first's error.
+    draws, weights = joint.propose(rng, int(np.clip(10 * joint.size, 10_000, 50_000)))
     order = rng.permutation(np.flatnonzero(weights > 1e-9))
     draws, weights = draws[order][:, sources], weights[order]
     names = tuple(whole.names[i] for i in sources)
