@@ -91,7 +91,8 @@ def test_export_prints_or_writes_the_draws(leapfit, result):
     printed = leapfit("export model.db").out
     table = pd.read_csv(io.StringIO(printed), converters={"a": float, "'=b": float})
     np.testing.assert_array_equal(table[["a", "'=b"]], result.draws.reshape(-1, 2))
-    assert leapfit("export model.db -o d.csv --json").json == {"converged": True, "output": "d.csv"}
+    facts = leapfit("export model.db -o d.csv --json").json
+    assert facts == {"converged": True, "exact": True, "output": "d.csv"}
     assert Path("d.csv").read_text() == printed
     assert leapfit("export model.db --json").json["table"]["a"] == table["a"].tolist()
 

@@ -35,6 +35,8 @@ def make_result(
     surrogate=True,
     seed=0,
     report=None,
+    simulator=None,
+    data=None,
     **space,
 ):
     """`failing` lists the points and messages of failed calls; `move` maps the draws.
@@ -46,10 +48,12 @@ def make_result(
     energy, calls = Gaussian(np.linalg.inv(covariance)), Calls(dim)
     count = WARM_UP + CHAINS * length
     points = np.random.default_rng(seed).multivariate_normal(np.zeros(dim), covariance, count)
+    calls.data = data
     ids = np.r_[calls.reserve(WARM_UP, EXPLORE), calls.reserve(count - WARM_UP, SAMPLING)]
     for id, x in zip(ids.tolist(), points, strict=True):
         calls.place(id, move(x) if move else x, 0.0)
-        calls.record(Answer(id, 7 - energy(x), blob and blob(x), seconds=0.25))
+        outputs = simulator and simulator(x)
+        calls.record(Answer(id, 7 - energy(x), blob and blob(x), seconds=0.25, outputs=outputs))
     for x, message in failing:
         id = int(calls.reserve(1, SAMPLING)[0])
         calls.place(id, x, 0.0)

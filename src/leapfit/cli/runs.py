@@ -70,10 +70,12 @@ def export(
     result = load_run(store, edits)
     if calls or output is None:
         table = tables.calls_table(result._record) if calls else result.to_dataframe()
-        deliver(table, output, json, converged=result.converged)
+        deliver(table, output, json, converged=result.converged, exact=result.exact)
     else:
         result.export(output)
-        announce(output, json, converged=result.converged)
+        announce(output, json, converged=result.converged, exact=result.exact)
+    if not calls and not result.exact:
+        say(f"warning: These draws are APPROXIMATE. For their error: leapfit summary {store}")
     if not calls and not result.converged:
         say(f"warning: These draws are NOT converged. For the reasons: leapfit summary {store}")
 
@@ -85,7 +87,7 @@ def report(store: Path, edits: Edits, output: Path | None, force: bool, json: bo
     output = output or store.with_suffix(".html")
     check_output(output, force, [store], SUFFIXES)
     result.report(output, title=store.name)
-    announce(output, json, converged=result.converged)
+    announce(output, json, converged=result.converged, exact=result.exact)
 
 
 def _show_run(result: Result, store: Path, json: bool, intervals: dict[str, Any]) -> None:
@@ -120,6 +122,7 @@ def _facts(result: Result) -> dict[str, Any]:
     return {
         "converged": result.converged,
         "exact": result.exact,
+        "surrogate_error": result.surrogate_error,
         "reasons": list(map(in_command_terms, result.reasons)),
         "notes": list(map(in_command_terms, record.notes)),
         "n_evals": result.n_evals,

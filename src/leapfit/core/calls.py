@@ -47,6 +47,7 @@ class Calls:
         self.blobs: dict[int, Any] = {}
         self.failures: dict[int, Failure] = {}
         self.outputs: Outputs | None = None  # of a simulator
+        self.data: Any = None  # that a ready likelihood compared them with: an array or a dict
 
     def __len__(self) -> int:
         return self._length
@@ -115,6 +116,7 @@ class Calls:
         taken._rows, taken._length = self.rows[ids], len(ids)
         taken.n_evals = int(taken.rows["called"].sum())
         taken.outputs = self.outputs and self.outputs.take(ids)
+        taken.data = self.data
         for old, new in (self.blobs, taken.blobs), (self.failures, taken.failures):
             if old:
                 new.update((i, old[id]) for i, id in enumerate(ids.tolist()) if id in old)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import tempfile
+import threading
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -73,14 +74,17 @@ class Outputs:
     def add(self, id: int, flat: np.ndarray) -> None:
         self._places[id] = self._file.append(flat)
 
-    def read(self, ids: Any) -> np.ndarray:
-        """A row for each id, in the shape of `ids`. It is NaN for a call that gave none."""
-        ids = np.asarray(ids, dtype=int)
-        rows = np.full((ids.size, self.layout.size), np.nan)
+    def read(self, ids: Any, first: int = 0, end: int | None = None) -> np.ndarray:
+        """A row for each id, in the shape of `ids`. It is NaN for a call that gave none.
+
+        `first` and `end` cut each row, as a slice would.
+        """
+        ids, width = np.asarray(ids, dtype=int), (self.layout.size if end is None else end) - first
+        rows = np.full((ids.size, width), np.nan)
         for row, id in zip(rows, ids.ravel().tolist(), strict=True):
             if id in self._places:
-                self._file.read_into(row, self._places[id])
-        return rows.reshape(*ids.shape, self.layout.size)
+                self._file.read_into(row, self._places[id] + row.itemsize * int(first))
+        return rows.reshape(*ids.shape, width)
 
     def take(self, ids: np.ndarray) -> Outputs:
         """These rows alone, numbered from 0. The file is shared."""
@@ -96,16 +100,20 @@ class _Spool:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, prefix="leapfit-")  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._file.write(content)
+        self._lock = threading.Lock()  # Dask may read a result's outputs from several threads
 
     def append(self, row: np.ndarray) -> int:
-        place = self._file.seek(0, 2)
-        self._file.write(np.asarray(row, dtype=float).tobytes())
+        with self._lock:
+            place = self._file.seek(0, 2)
+            self._file.write(np.asarray(row, dtype=float).tobytes())
         return place
 
     def read_into(self, row: np.ndarray, place: int) -> None:
-        self._file.seek(place)
-        self._file.readinto(row.data.cast("B"))
+        with self._lock:
+            self._file.seek(place)
+            self._file.readinto(row.data.cast("B"))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self._file.seek(0)
-        return _Spool, (self._file.read(),)
+        with self._lock:
+            self._file.seek(0)
+            return _Spool, (self._file.read(),)

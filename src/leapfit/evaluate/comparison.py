@@ -1,4 +1,4 @@
-"""The cheap half of a model in two parts: `log_prob(x, outputs)`. It runs in the caller's process."""
+"""The cheap half of a model in two parts: `log_prob(x, outputs)`. It runs in this process."""
 
 from __future__ import annotations
 
@@ -23,10 +23,12 @@ class Comparison:
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
         log_prior: Callable[[np.ndarray], float] | None = None,
+        data: Any = None,
     ) -> None:
+        """`data` are those of a ready likelihood, to be kept with the run."""
         box = BlackBox(log_prob, args, kwargs)
         self.function, self._args, self._kwargs = log_prob, box.args, box.kwargs
-        self._log_prior = log_prior
+        self._log_prior, self.data = log_prior, data
         self.layout: Layout | None = None  # known from the first outputs on
         _check_signature(log_prob, box.args, box.kwargs)
 
@@ -70,7 +72,7 @@ class Comparison:
         return answer._replace(outputs=outputs), None
 
     def __call__(self, x: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """The log-posterior of each row, given flat outputs that are not a call's. NaN on failure."""
+        """The log-posterior of each row, given flat outputs from elsewhere. NaN on failure."""
         assert self.layout is not None
         function, args, kwargs = self.function, self._args, self._kwargs
         unflatten, values = self.layout.unflatten, np.full(len(x), np.nan)

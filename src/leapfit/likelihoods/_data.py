@@ -99,6 +99,15 @@ class Data:
             _check_keys(list(self.parts), outputs)
         return np.concatenate([part.select(outputs[key]) for key, part in self.parts.items()])
 
+    def as_kept(self) -> np.ndarray | dict[Any, np.ndarray]:
+        """Plain arrays. A table whose columns have names becomes a dict of them."""
+        if self.is_dict:
+            return {key: part.values for key, part in self.parts.items()}
+        values, columns = self.parts[None].values, self.parts[None].columns or []
+        if len(set(columns)) == len(columns) and any(isinstance(name, str) for name in columns):
+            return dict(zip(columns, values.T, strict=True))
+        return values
+
     def for_each_part(self, setting: Any, name: str) -> list[tuple[Part, Any]]:
         if not (self.is_dict and (isinstance(setting, Mapping) or hasattr(setting, "columns"))):
             return [(part, setting) for part in self.parts.values()]

@@ -41,6 +41,7 @@ def against_truth(
     true: np.ndarray,
     draws: np.ndarray,
     size: float | None,
+    name: str = "draws",
 ) -> None:
     """`true` is the log-density at each of `points`, and `draws` indexes those that were kept."""
     kept, near = thinned(draws, _DOTS), np.flatnonzero(true > true[draws].min() - _DEPTH)
@@ -59,7 +60,7 @@ def against_truth(
         left, right = (
             figure.subplots(2, 1, height_ratios=[5, 3]) if narrow else figure.subplots(1, 2)
         )
-        for part, colour, title in (~is_draw, GREY, "other calls"), (is_draw, BLUE, "draws"):
+        for part, colour, title in (~is_draw, GREY, "other calls"), (is_draw, BLUE, name):
             dots = true[part], (true + errors)[part]
             left.plot(*dots, ".", color=colour, markersize=0.3 * font, alpha=0.5, label=title)
         left.axline((0, 0), slope=1, color=RED, linewidth=0.8, label="equal")
@@ -69,7 +70,7 @@ def against_truth(
         left.set_ylabel("surrogate's log density")
         left.legend(loc="upper left", frameon=False, markerscale=3)
         right.hist(errors[is_draw], 40, range=span(errors[is_draw]), color=BLUE, alpha=0.6)
-        right.set(xlabel="surrogate minus true, at the draws", yticks=[])
+        right.set(xlabel=f"surrogate minus true, at the {name}", yticks=[])
         right.locator_params("x", nbins=5)
         right.set_title(f"standard deviation {errors[is_draw].std():.2g}", fontsize=font)
 

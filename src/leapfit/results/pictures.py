@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..core.calls import EMULATED
 from ..core.errors import InputError
 from ..plots import draws, surrogate
 from ..plots.canvas import Names, choose, unwrapped
@@ -32,12 +33,18 @@ def traces(figure: Figure, run: RunRecord, names: Names = None, size: float | No
     chains = np.where(found.finite, chains, np.where(np.isinf(found.draws), np.nan, found.draws))
     panels = [draws.Trace(found.labels[i], chains[..., i], found.r_hat[i]) for i in shown]
     title = f"{len(shown)} of {found.space.dim} quantities" * (len(shown) < found.space.dim)
+    title = ", ".join(filter(None, [title, "approximate draws" * (not run.report.exact)]))
     draws.traces(figure, [*panels, draws.Trace("log density", run.log_prob)], title, size)
 
 
 def effective_draws(figure: Figure, run: RunRecord, size: float | None = None) -> None:
     """The calls after warm-up are shared evenly among the draws."""
     _rows(run)
+    if not run.report.exact:
+        raise InputError(
+            "Approximate draws cost no calls, so there is no such curve. See result.ess and "
+            "result.surrogate_error."
+        )
     ids = run.report.draws
     # A chain's first draw may be a point from long before, so the first move ends the warm-up.
     first_move = ids[ids != ids[:, :1]].min(initial=len(run.calls))
@@ -55,8 +62,13 @@ def effective_draws(figure: Figure, run: RunRecord, size: float | None = None) -
 def against_truth(
     figure: Figure, run: RunRecord, log_q: LogDensity | None, size: float | None = None
 ) -> None:
-    calls, ids = run.calls, run.report.draws.ravel()
-    surrogate.against_truth(figure, _fitted(run, log_q), calls.points, calls.values(), ids, size)
+    calls, ids, log_q = run.calls, run.report.draws.ravel(), _fitted(run, log_q)
+    true, name = np.where(calls.rows["phase"] == EMULATED, math.nan, calls.values()), "draws"
+    if not run.report.exact:  # the draws hold the surrogate's own values
+        ids, name = np.flatnonzero(true >= run.log_prob.min()), "training calls"
+        if not len(ids):
+            raise InputError("No true call lies amid the draws. Raise max_evals.")
+    surrogate.against_truth(figure, log_q, calls.points, true, ids, size, name)
 
 
 def gradient_field(
@@ -92,6 +104,7 @@ def _fitted(run: RunRecord, log_q: LogDensity | None) -> LogDensity:
     if log_q is None:
         raise InputError(
             "This result has no surrogate to show: the run has not fitted one, or its store does "
-            "not hold one that this version can read. Let the run go on, or run it again."
+            "not hold one that can be used here, as an emulator needs your log_prob. Let the run "
+            "go on, or call sample again with the same store."
         )
     return log_q

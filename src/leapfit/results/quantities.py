@@ -70,7 +70,7 @@ def derived(run: RunRecord) -> list[Column]:
 
 
 def returned(run: RunRecord, named_only: bool) -> list[Column]:
-    if not run.draws.size or not run.calls.blobs or run.best is None:
+    if not run.draws.size or not run.has_blobs or run.best is None:
         return []
     cells = named_blobs(run, [*run.report.draws.ravel().tolist(), run.best])
     return [

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,3 +42,16 @@ class RunRecord(NamedTuple):
     @property
     def names(self) -> tuple[str, ...]:
         return self.space.names
+
+    @property
+    def has_blobs(self) -> bool:
+        """At the draws. No call was made at an approximate one."""
+        return bool(self.calls.blobs) and self.report.exact
+
+    @property
+    def exactness(self) -> dict[str, Any]:
+        """For the metadata of whatever is made from the draws."""
+        facts: dict[str, Any] = {"exact": self.report.exact}
+        if not self.report.exact and math.isfinite(self.report.surrogate_error):
+            facts["surrogate_error"] = float(self.report.surrogate_error)
+        return facts

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
@@ -23,6 +23,7 @@ from ..plots.surrogate import LogDensity
 from . import pictures
 from .corner import Choices, corner
 from .exports.files import check_suffix, replacing
+from .predictions import predictions
 from .record import RunRecord
 from .summary import digest
 
@@ -58,6 +59,15 @@ _OF_SURROGATE: list[_Entry] = [
         "Arrows point uphill. Any other parameters follow their regression on these two.",
     ),
 ]
+_APPROXIMATE_SURROGATE = (
+    "The draws are the surrogate's. It was fitted to most of these calls, so they flatter it: the "
+    "error in the verdict was measured on others."
+)
+_PREDICTIONS = (
+    "The simulator's outputs at the draws. The bands leave out the noise of measurement, so data "
+    "scatter beyond them. A pattern in the residuals means that the model lacks something."
+)
+_EMULATED = " These outputs are emulated."
 _FAILURES = (
     pictures.failures,
     "Failures",
@@ -79,7 +89,12 @@ class Fault(NamedTuple):
 
 
 def write_report(
-    run: RunRecord, log_q: LogDensity | None, path: str | os.PathLike[str], title: str
+    run: RunRecord,
+    log_q: LogDensity | None,
+    path: str | os.PathLike[str],
+    title: str,
+    data: Any = None,
+    x: Any = None,
 ) -> None:
     check_suffix(Path(path), SUFFIXES)  # so that a slip never replaces the store
     faults, seconds = _faults(run), run.calls.rows["seconds"].sum() / max(run.n_evals, 1)
@@ -88,9 +103,10 @@ def write_report(
             "results/report.html",
             title=title,
             converged=run.verdict.converged,
+            exact=run.report.exact,
             digest=digest(run),
             compact=False,
-            pictures=list(_pictures(run, log_q)),
+            pictures=[*_predictions(run, data, x), *_pictures(run, log_q)],
             faults=faults[:_MOST_FAULTS],
             unlisted=sum(fault.calls for fault in faults[_MOST_FAULTS:]),
             timing=f"A call took {seconds:.3g} s on average." if seconds else "",
@@ -104,14 +120,26 @@ def _pictures(run: RunRecord, log_q: LogDensity | None) -> Iterator[Picture]:
     learned = [
         (partial(plot, log_q=log_q), title, caption) for plot, title, caption in _OF_SURROGATE
     ]
+    if not run.report.exact:
+        learned[0] = (*learned[0][:2], _APPROXIMATE_SURROGATE)
     for plot, title, caption in _OF_DRAWS + learned + [_FAILURES] * bool(run.failures):
         try:
             plot(figure := Figure(), run)
         except LeapfitError:  # no draws yet, no surrogate, or one parameter
             continue
-        figure.savefig(png := io.BytesIO(), format="png", dpi=_SHARPNESS * _PIXELS_AN_INCH)
-        width = round(_PIXELS_AN_INCH * figure.get_figwidth())
-        yield Picture(title, caption, base64.b64encode(png.getvalue()).decode(), width)
+        yield _picture(figure, title, caption)
+
+
+def _predictions(run: RunRecord, data: Any, x: Any) -> Iterator[Picture]:
+    if run.draws.size and (run.calls.outputs or data is not None or x is not None):
+        predictions(figure := Figure(), run, data=data, x=x)
+        yield _picture(figure, "Predictions", _PREDICTIONS + _EMULATED * (not run.report.exact))
+
+
+def _picture(figure: Figure, title: str, caption: str) -> Picture:
+    figure.savefig(png := io.BytesIO(), format="png", dpi=_SHARPNESS * _PIXELS_AN_INCH)
+    width = round(_PIXELS_AN_INCH * figure.get_figwidth())
+    return Picture(title, caption, base64.b64encode(png.getvalue()).decode(), width)
 
 
 def _faults(run: RunRecord) -> list[Fault]:

@@ -21,6 +21,7 @@ from ..plots.summary import Summary
 from .derive import Derivation, derive
 from .failures import count_failures
 from .latex import latex_table
+from .outputs import at_draws
 from .quantities import derived
 from .record import RunRecord
 from .summary import digest
@@ -44,7 +45,8 @@ class Result:
     Attributes:
         draws: (chains, draws, d), equally weighted, warm-up removed, in the user's units.
         log_prob: (chains, draws): `log_prob` plus `log_prior` at each draw.
-        blobs: (chains, draws, ...): what else the function returned, or None.
+        blobs: (chains, draws, ...): what else the function returned, or None. Approximate draws
+            have none, since the function was not called there.
         names: The names of the parameters.
         n_evals: Every call made, warm-up included.
         acceptance: How often a chain moved from one draw to the next.
@@ -78,7 +80,7 @@ class Result:
         self._slow: tuple[int, ...] | None = None  # the parameters of its simulator
         self.draws: np.ndarray = calls.points[report.draws]
         self.log_prob: np.ndarray = calls.values(report.draws)
-        self.blobs = _gather(calls.blobs, report.draws)
+        self.blobs = _gather(calls.blobs, report.draws) if report.exact else None
         self.names = space.names
         self.n_evals = calls.n_evals
         self.acceptance = report.acceptance
@@ -111,6 +113,15 @@ class Result:
         other._surrogate, other._record = self._surrogate, self._record._replace(**changes)
         del other._log_q  # which a copy sets to None
         return other
+
+    @cached_property
+    def outputs(self) -> Any:
+        """The simulator's outputs at each draw, (chains, draws, ...), or a dict of such arrays.
+
+        None without a simulator. Those of approximate draws are emulated. Past 128 MB they stay on
+        disk: indexing then reads a part, and `np.asarray` all.
+        """
+        return at_draws(self._record)
 
     @property
     def labels(self) -> dict[str, str]:
@@ -215,11 +226,21 @@ class Result:
 
         export(self._record, path)
 
-    def report(self, path: str | os.PathLike[str], title: str = "leapfit report") -> None:
-        """Write one .html file with the verdict, the table, the pictures and the failures."""
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        title: str = "leapfit report",
+        *,
+        data: Any = None,
+        x: Any = None,
+    ) -> None:
+        """Write one .html file with the verdict, the table, the pictures and the failures.
+
+        `data` and `x` are as in `plot_predictions`.
+        """
         from .report import write_report
 
-        write_report(self._record, self._log_q, path, title)
+        write_report(self._record, self._log_q, path, title, data, x)
 
     def plot_corner(
         self,
@@ -238,6 +259,29 @@ class Result:
 
         choices = Choices(names, truths, interval, hdi, levels, colors, size)
         return draw(corner, {"draws": self._record}, choices)
+
+    def plot_predictions(
+        self,
+        keys: Sequence[Any] | None = None,
+        *,
+        data: Any = None,
+        x: Any = None,
+        size: float | None = None,
+    ) -> Figure:
+        """The 68% and 95% bands of the simulator's outputs over the data, with the residuals.
+
+        The bands leave out the noise of measurement, so the data may scatter beyond them.
+
+        Args:
+            keys: Which arrays of a dict of outputs to show. By default, up to 12 curves.
+            data: Shaped like the outputs. By default, those of the run's ready likelihood.
+            x: The times or places of a curve's points, or a dict of them by key.
+            size: The width in inches.
+        """
+        from ..plots import canvas  # Matplotlib is slow to import
+        from .predictions import predictions
+
+        return canvas.draw(predictions, self._record, keys, data, x, canvas.check_size(size))
 
     def plot_traces(self, names: Names = None, *, size: float | None = None) -> Figure:
         """Each chain against the number of its draw. `size` is the width in inches."""
@@ -271,14 +315,17 @@ class Result:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle or a copy goes without the surrogate, which may hold on to the whole run."""
-        return vars(self) | {"_surrogate": None, "_log_q": None}
+        state = vars(self) | {"_surrogate": None, "_log_q": None}
+        state.pop("outputs", None)  # the calls hold them already
+        return state
 
     def _repr_html_(self) -> str:
         return digest(self._record).html()
 
     def __repr__(self) -> str:
         verdict = "converged" if self.converged else "not converged"
-        return f"<leapfit.Result: draws {self.draws.shape} from {self.n_evals:,} calls, {verdict}>"
+        draws = f"{'APPROXIMATE ' * (not self.exact)}draws {self.draws.shape}"
+        return f"<leapfit.Result: {draws} from {self.n_evals:,} calls, {verdict}>"
 
 
 def _best_call(calls: Calls) -> int | None:

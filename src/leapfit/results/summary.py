@@ -11,9 +11,11 @@ from ..plots.summary import Digest, describe, format_rows
 from .quantities import Quantities, quantities
 from .record import RunRecord
 
+_LARGEST_EXPLAINED_ERROR = 0.6  # nats. The bounds in the summary are of first order in it
+
 
 def digest(run: RunRecord) -> Digest:
-    notes = (*_evidence(run), *run.notes)
+    notes = (*_approximation(run), *_evidence(run), *run.notes)
     if not run.draws.size:
         return Digest(_headline(run), run.reasons, [], [], notes)
     found = quantities(run)
@@ -50,6 +52,35 @@ def _headline(run: RunRecord) -> str:
     return (
         f"{verdict}: {draws} from {run.n_evals:,} calls (acceptance {run.report.acceptance:.2f})."
     )
+
+
+def _approximation(run: RunRecord) -> list[str]:
+    if run.report.exact or not run.draws.size:
+        return []
+    meaning = _meaning(run.report.surrogate_error, run.verdict.converged)
+    notes = [
+        f"The draws come from a surrogate of the model, not from the model. {meaning} For exact "
+        "draws, run it again without approximate=True: with the same store, every call is reused."
+    ]
+    return notes + [
+        "What log_prob returns beside its value is left out, since the model was not called at "
+        "these draws. result.derive adds a function of the parameters."
+    ] * bool(run.calls.blobs)
+
+
+def _meaning(error: float, converged: bool) -> str:
+    if math.isnan(error):
+        return "No true call has measured its error, so the intervals may be wrong by any amount."
+    if error > _LARGEST_EXPLAINED_ERROR:
+        return "Its error is so large that the intervals are a rough guide at best."
+    # A mean moves most if the error is linear in it, and a share if the error steps at its ends.
+    step = error / math.sqrt(0.68 * 0.32)
+    low, high = (68 / (0.68 + 0.32 * math.exp(each)) for each in (step, -step))
+    return (
+        f"An error of {error:.2g} nats moves a mean by at most about {error:.2g} standard "
+        f"deviations, and a 68% interval holds about {math.floor(low)}% to {math.ceil(high)}% of "
+        "the true posterior. Monte Carlo error comes on top."
+    ) + " That holds only once the reasons above are gone." * (not converged)
 
 
 def _evidence(run: RunRecord) -> list[str]:

@@ -32,6 +32,7 @@ def compare_with(
     args: Sequence[Any] = (),
     kwargs: Mapping[str, Any] | None = None,
 ) -> Comparison:
+    data = None
     if isinstance(log_prob, Likelihood):
-        log_prob = log_prob._for_run(problem.space.names)
-    return Comparison(log_prob, args, kwargs, log_prior)
+        log_prob, data = log_prob._for_run(problem.space.names), log_prob._data.as_kept()
+    return Comparison(log_prob, args, kwargs, log_prior, data)

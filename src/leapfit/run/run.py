@@ -61,6 +61,7 @@ class Run:
         self._earlier = _earlier(problem, model.warm_start)
         self._kind = choose_kind(problem, model.surrogate, model.comparison, bool(self._earlier))
         self.calls = Calls(problem.space.dim)
+        self.calls.data = model.comparison and model.comparison.data
         self.state: State = Unstarted(Findings())
         self.report = Report.empty(problem.chains)
         self.verdict = judge(problem.space, self.calls, self.report, limits.ess)

@@ -44,6 +44,7 @@ class StoredRun(Run):
         self._unreplayed: set[int] = set()
         self._unsent: list[Request] = []
         if saved := store.saved:
+            saved.calls.data = self.calls.data
             self.calls, self.report = saved.calls, saved.progress.report
             self.verdict = Verdict(**saved.progress.verdict)
             if self._comparison and self.calls.outputs and np.isfinite(self.calls.values()).any():

@@ -86,6 +86,7 @@ def read_from(connection: sqlite3.Connection, path: Path, to_resume: bool) -> Sa
                 raise ValueError(f"its {name} fails its checksum")
         problem, progress = _problem(bodies["problem"]), _progress(bodies["progress"])
         calls = from_rows(rows, problem.space.dim, progress.settled)
+        calls.data = codec.loads(bodies["data"]) if "data" in bodies else None
     calls.outputs = outputs
     return Saved(problem, progress, calls, bodies.get("checkpoint"))
 

@@ -20,9 +20,9 @@ from .database import (
     FORMAT,
     OUTPUTS_TABLE,
     TABLES,
-    format_of,
     connect,
     explained,
+    format_of,
     second_writer,
     sole_writer,
 )
@@ -62,6 +62,7 @@ class Store:
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA fullfsync = ON")  # macOS's fsync stops at the drive's cache
         self._settled = self.saved.progress.settled if self.saved else 0
+        self._data: object = None  # as last written
 
     def add(self, calls: Calls, ids: Sequence[int]) -> None:
         with self._transaction():
@@ -81,6 +82,8 @@ class Store:
             "progress": describe_progress(progress),
             "checkpoint": checkpoint,
         }
+        if calls.data is not self._data:
+            documents["data"] = codec.dumps(calls.data)
         ids = np.arange(self._settled, progress.settled)
         with self._transaction():
             if renumbered:
@@ -91,7 +94,7 @@ class Store:
                 ids = ids[~calls.rows["called"][ids]]
             self._insert(calls, ids.tolist())
             self._write(documents)
-        self._settled = progress.settled
+        self._settled, self._data = progress.settled, calls.data
 
     def close(self) -> None:
         with contextlib.suppress(sqlite3.Error):

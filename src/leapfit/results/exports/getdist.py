@@ -34,7 +34,7 @@ def for_getdist(run: RunRecord) -> Any:
     names, labels, ranges, values = _chains(run)
     return MCSamples(
         samples=list(values), loglikes=list(-run.log_prob), names=names, labels=labels,
-        ranges=ranges, ignore_rows=0,
+        ranges=ranges, ignore_rows=0, label=None if run.report.exact else "approximate",
     )  # fmt: skip
 
 
@@ -43,6 +43,9 @@ def write_getdist(run: RunRecord, path: Path) -> None:
     minus_log = -run.log_prob.ravel()
     rows = np.column_stack([np.ones_like(minus_log), minus_log, values.reshape(len(minus_log), -1)])
     header = " ".join(["weight", "minuslogpost", *(name.rstrip("*") for name in names)])
+    if not run.report.exact:
+        facts = ", ".join(f"{name}={value}" for name, value in run.exactness.items())
+        header = f"APPROXIMATE draws, from a surrogate of the model: {facts}\n{header}"
     np.savetxt(path, rows, "%.17g", header=header, encoding="utf-8")
     listings = zip(names, labels, strict=True), ([name, *ends] for name, ends in ranges.items())
     for suffix, lines in zip(COMPANIONS, listings, strict=True):

@@ -6,15 +6,35 @@ import math
 import re
 from collections.abc import Callable
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+import h5netcdf
 import numpy as np
 import xarray as xr
+from xarray.core import indexing
 
 from ...core.evidence import UNKNOWN, normalised_evidence
+from ..outputs import LazyOutputs, at_draws, observed
 from ..record import RunRecord
-from .variables import Arrays, claim, variables
+from .variables import claim, variables
+
+_OUTPUTS = "posterior_predictive"
+_BLOCK = 2**22  # numbers written at once
+
+
+class _OnDisk(xr.backends.BackendArray):
+    """Lets xarray index long outputs without reading them."""
+
+    def __init__(self, outputs: LazyOutputs) -> None:
+        self.outputs, self.shape, self.dtype = outputs, outputs.shape, outputs.dtype
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        support = indexing.IndexingSupport.BASIC
+        return indexing.explicit_indexing_adapter(
+            key, self.shape, support, self.outputs.__getitem__
+        )
 
 
 def dataset(run: RunRecord) -> xr.Dataset:
@@ -36,14 +56,44 @@ def write_netcdf(run: RunRecord, path: Path) -> None:
     groups = _groups(run, _netcdf_name)
     for variable, name in zip(groups["posterior"].data_vars.values(), run.names, strict=True):
         variable.attrs["long_name"] = name.replace("\0", "")
+    outputs = groups.get(_OUTPUTS, xr.Dataset())
+    groups |= {_OUTPUTS: outputs.drop_vars(list(outputs))} if outputs else {}
     xr.DataTree.from_dict(groups).to_netcdf(path, engine="h5netcdf")
+    with h5netcdf.File(path, "a") as file:  # xarray would read all the outputs into memory
+        for name, values in outputs.items():
+            group = file[_OUTPUTS]
+            group.dimensions.update(zip(values.dims[2:], values.shape[2:], strict=True))
+            written = group.create_variable(name, values.dims, float)
+            step = max(_BLOCK // max(math.prod(values.shape[2:]), 1), 1)
+            for chain, first in product(range(len(values)), range(0, values.shape[1], step)):
+                written[chain, first : first + step] = values[chain, first : first + step].values
 
 
 def _groups(run: RunRecord, spell: Callable[[str], str] = str) -> dict[str, Any]:
     # A DataTree takes a slash for a step down the tree.
     parameters, _, blobs, _ = variables(run, lambda name: spell(name.replace("/", "_")))
     groups = {"posterior": parameters, "sample_stats": {"lp": run.log_prob}, "blobs": blobs}
-    return {name: _dataset(arrays, run) for name, arrays in groups.items() if arrays}
+    datasets = {name: _dataset(arrays, run) for name, arrays in groups.items() if arrays}
+    return datasets | _simulated(run, lambda key: spell(str(key).replace("/", "_")))
+
+
+def _simulated(run: RunRecord, spell: Callable[[Any], str]) -> dict[str, xr.Dataset]:
+    """The outputs, and the data under the same names and dimensions."""
+    if (table := run.calls.outputs) is None:
+        return {}
+    outputs, data = at_draws(run), table.layout.unflatten(observed(table, run.calls.data))
+    if table.layout.keys is None:
+        outputs, data = {"outputs": outputs}, {"outputs": data}
+    taken = {"chain", "draw"}
+    names = {key: claim(spell(key), taken) for key in outputs}
+    simulated = _dataset({names[key]: values for key, values in outputs.items()}, run)
+    measured = {
+        name: (simulated[name].dims[2:], data[key])
+        for key, name in names.items()
+        if not np.isnan(data[key]).all()
+    }
+    simulated.attrs["description"] = "The simulator's outputs, without the noise of measurement"
+    return {_OUTPUTS: simulated} | ({"observed_data": xr.Dataset(measured)} if measured else {})
 
 
 def _netcdf_name(name: str) -> str:
@@ -51,16 +101,19 @@ def _netcdf_name(name: str) -> str:
     return re.sub(r"^(?!\w)|[\x00-\x1f\x7f]|\s$", "_", name)
 
 
-def _dataset(arrays: Arrays, run: RunRecord) -> xr.Dataset:
+def _dataset(arrays: dict[str, Any], run: RunRecord) -> xr.Dataset:
     taken, data = set(arrays), {}
     for name, values in arrays.items():
         own = [claim(f"{name}_dim_{k}", taken) for k in range(values.ndim - 2)]
-        data[name] = (("chain", "draw", *own), values.copy())
+        is_lazy = isinstance(values, LazyOutputs)
+        held = indexing.LazilyIndexedArray(_OnDisk(values)) if is_lazy else values.copy()
+        data[name] = xr.Variable(("chain", "draw", *own), held)
     chains, draws = run.log_prob.shape
     facts = {
         "inference_library": "leapfit",
         "inference_library_version": version("leapfit"),
         "converged": int(run.verdict.converged),  # netCDF has no booleans
+        **run.exactness,
         "exact": int(run.report.exact),
         "reasons": "\n".join(run.reasons),
         "n_evals": run.n_evals,

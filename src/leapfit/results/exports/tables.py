@@ -25,7 +25,9 @@ def draws_table(run: RunRecord) -> pd.DataFrame:
     columns: dict[str, Any] = {"chain": chain, "draw": draw}
     found = variables(run, flat=True)
     columns |= found.parameters | found.log_prob | found.blobs
-    return pd.DataFrame({name: values.ravel() for name, values in columns.items()}).infer_objects()
+    table = pd.DataFrame({name: values.ravel() for name, values in columns.items()}).infer_objects()
+    table.attrs = run.exactness  # which Parquet keeps
+    return table
 
 
 def calls_table(run: RunRecord) -> pd.DataFrame:

@@ -40,7 +40,7 @@ def variables(run: RunRecord, spell: Callable[[str], str] = str, flat: bool = Fa
         return arrays
 
     shape, blobs = run.log_prob.shape, []
-    if run.calls.blobs:
+    if run.has_blobs:
         cells = named_blobs(run, run.report.draws.ravel().tolist())
         parts = blob_columns(cells) if flat else _parts("blob", cells, top=True)
         blobs = [(name, values.reshape(*shape, *values.shape[1:])) for name, values in parts]
