@@ -67,6 +67,11 @@ def sample(
     chains: Annotated[int | None, option("The number of chains.", "N")] = None,
     noisy: Annotated[bool, option("The density is a random estimate.", None, "--noisy")] = False,
     multimodal: Annotated[bool, option("Search for modes.", None, "--multimodal")] = False,
+    approximate: Annotated[
+        bool | None,
+        option("The surrogate's draws, after far fewer calls.", None, "--approximate/--exact"),
+    ] = None,
+    warm_start: Annotated[Path | None, option("Learn from an earlier run.", "STORE")] = None,
     seed: o.Seed = None,
     json: o.Json = False,
     quiet: o.Quiet = False,
@@ -81,7 +86,7 @@ def sample(
     given = {
         "store": store, "ess": ess, "max_evals": max_evals, "workers": workers, "timeout": timeout,
         "chains": chains, "noisy": noisy or None, "multimodal": multimodal or None, "seed": seed,
-        "prior_is": prior_is,
+        "prior_is": prior_is, "approximate": approximate, "warm_start": warm_start,
     }  # fmt: skip
     settings = read_problem(problem, x0, names, bounds or [], periodic or [], labels, derived)
     from . import runs
@@ -123,7 +128,11 @@ def plot(
     stores: o.Stores,
     output: Annotated[Path, option(".pdf, .png, .svg, .jpg or .tif.", "FILE", *o.OUT)],
     kind: Annotated[
-        str, option("corner (the default), traces, ess, surrogate, gradients or failures.", "NAME")
+        str,
+        option(
+            "corner (the default), predictions, traces, ess, surrogate, gradients or failures.",
+            "NAME",
+        ),
     ] = "corner",
     names: Annotated[str | None, option("The quantities to show.", "A,B,...")] = None,
     size: Annotated[float | None, option("The width. A column is about 3.4.", "INCHES")] = None,

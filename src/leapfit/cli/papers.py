@@ -17,7 +17,7 @@ from .reading import find, split_list, split_pairs
 from .stores import Edits, load_runs
 
 _SUFFIXES = (".pdf", ".png", ".svg", ".jpg", ".jpeg", ".tif", ".tiff")
-_TAKES_NAMES = ("corner", "traces", "gradients", "failures")
+_TAKES_NAMES = ("corner", "traces", "gradients", "failures", "predictions")
 _KINDS = (*_TAKES_NAMES, "ess", "surrogate")
 
 
@@ -43,6 +43,8 @@ def plot(
     settings = {name: _READERS.get(name, lambda x: x)(value) for name, value in options.items()}
     if "truth" in settings:
         settings["truths"] = settings.pop("truth")
+    if kind == "predictions" and "names" in settings:
+        settings["keys"] = settings.pop("names")
     os.environ["MPLBACKEND"] = "agg"  # a file needs no screen
     from matplotlib import pyplot
 

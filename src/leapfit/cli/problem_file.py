@@ -5,45 +5,18 @@ from __future__ import annotations
 import contextlib
 import math
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..core.errors import InputError
 from ..evaluate.command import Command
 from ..evaluate.umbridge import UMBridge
+from . import keys
+from .keys import checked
+from .measurements import read_likelihood
 from .python_model import load_function
 from .reading import find, reading
-
-
-class Kind(NamedTuple):
-    types: tuple[type, ...]
-    words: str
-
-
-_TEXT, _FLAG = Kind((str,), "text in quotes"), Kind((bool,), "true or false")
-_NUMBER, _WHOLE = Kind((int, float), "a number, without quotes"), Kind((int,), "a whole number")
-_TABLE, _LIST = Kind((dict,), "a table"), Kind((list,), "a list in square brackets")
-
-_TOP = {
-    "model": _TABLE,
-    "run": _TABLE,
-    "parameters": Kind((list,), "a [[parameters]] for each"),
-    "derived": Kind((list,), "a [[derived]] for each"),
-}
-_PARAMETER = {"name": _TEXT, "guess": _NUMBER, "bounds": _LIST, "period": _NUMBER, "label": _TEXT}
-_DERIVED = {"name": _TEXT, "label": _TEXT}
-_RUN = {
-    "store": _TEXT, "ess": _NUMBER, "max_evals": _NUMBER, "workers": _WHOLE, "timeout": _NUMBER,
-    "chains": _WHOLE, "seed": _WHOLE, "noisy": _FLAG, "multimodal": _FLAG, "surrogate": _TEXT,
-    "warm_start": _TEXT,
-}  # fmt: skip
-_MODELS = {
-    "function": {"function": _TEXT, "vectorize": _FLAG, "kwargs": _TABLE},
-    "command": {"command": Kind((str, list), "text in quotes, or a list"), "files": _LIST},
-    "url": {"url": _TEXT, "name": _TEXT, "config": _TABLE},
-}
-_ANY_MODEL = {"log_prior": _TEXT, "prior_is": _TEXT}
-_MODEL = {key: kind for keys in _MODELS.values() for key, kind in keys.items()} | _ANY_MODEL
 
 
 def read_problem_file(path: Path) -> dict[str, Any]:
@@ -57,40 +30,20 @@ def read_problem_file(path: Path) -> dict[str, Any]:
                 "numbers look like 0.5, 1e-3 or inf; true and false are in lower case. A "
                 "label with a backslash goes in single quotes."
             ) from None
-        top = _checked(document, _TOP, "the top of the file")
+        top = checked(document, keys.TOP, "the top of the file")
         if not top.get("model") or not top.get("parameters"):
             raise InputError("It needs a [model], and a [[parameters]] for each parameter.")
-        run = {"store": f"{path.stem}.db"} | _checked(top.get("run", {}), _RUN, "[run]")
+        run = {"store": f"{path.stem}.db"} | checked(top.get("run", {}), keys.RUN, "[run]")
         for key in run.keys() & {"store", "warm_start"}:
             run[key] = path.parent / Path(run[key]).expanduser()
         quantities = _parameters(top["parameters"]) | _naming(top)
-        return run | quantities | _model(top["model"], path.parent)
-
-
-def _checked(table: Any, kinds: dict[str, Kind], place: str) -> dict[str, Any]:
-    if not isinstance(table, dict):
-        raise InputError(f"{place} is {table!r}. Give a table with the keys {', '.join(kinds)}.")
-    checked = {}
-    for written, value in table.items():
-        try:
-            key = list(kinds)[find(written, list(kinds), "key")]
-        except InputError as error:
-            homes = {"[run]": _RUN, "[model]": _MODEL, "[[parameters]]": _PARAMETER}
-            home = next((name for name, keys in homes.items() if written in keys), None)
-            hint = f"The key {written!r} belongs under {home}." if home else error
-            raise InputError(f"In {place}: {hint}") from None
-        if key in checked:
-            raise InputError(f"In {place}, {key} is given twice. Keep one.")
-        if type(value) not in kinds[key].types:
-            raise InputError(f"In {place}, {key} is {value!r:.60}. Give {kinds[key].words}.")
-        checked[key] = value
-    return checked
+        return run | quantities | _model(top, quantities["names"], path.parent)
 
 
 def _parameters(tables: list[Any]) -> dict[str, Any]:
     names, guesses, bounds, periodic = [], [], [], []
     for i, table in enumerate(tables):
-        entry = _checked(table, _PARAMETER, f"parameter {i + 1}")
+        entry = checked(table, keys.PARAMETER, f"parameter {i + 1}")
         for key in "name", "guess":
             if entry.get(key, "") == "":
                 raise InputError(f"Parameter {i + 1} has no {key}. Give each a name and a guess.")
@@ -103,10 +56,10 @@ def _parameters(tables: list[Any]) -> dict[str, Any]:
 
 def _naming(top: dict[str, Any]) -> dict[str, Any]:
     """The names of the model's other outputs, and all labels."""
-    derived = [_checked(table, _DERIVED, "[[derived]]") for table in top.get("derived", [])]
+    derived = [checked(table, keys.DERIVED, "[[derived]]") for table in top.get("derived", [])]
     if not all(entry.get("name", "").strip() for entry in derived):
         raise InputError("A [[derived]] has no name. Give each one, in the model's order.")
-    entries = [_checked(table, _PARAMETER, "[[parameters]]") for table in top["parameters"]]
+    entries = [checked(table, keys.PARAMETER, "[[parameters]]") for table in top["parameters"]]
     labels = {e["name"].strip(): e["label"] for e in [*entries, *derived] if "label" in e}
     found = {"derived": [entry["name"].strip() for entry in derived], "labels": labels}
     return {key: value for key, value in found.items() if value}
@@ -117,7 +70,7 @@ def _bounds(entry: dict[str, Any]) -> list[float]:
     if period is not None and not 0 < period < math.inf:
         raise InputError(f"The period of {name} is {period}. Give a positive number.")
     ends = entry.get("bounds", [-math.inf, math.inf] if period is None else [0, period])
-    if len(ends) != 2 or any(type(end) not in _NUMBER.types for end in ends):
+    if len(ends) != 2 or any(type(end) not in keys.NUMBER.types for end in ends):
         raise InputError(f"The bounds of {name} are {ends}. Give two numbers, such as [0, inf].")
     if period is not None and not math.isclose(ends[1] - ends[0], period, rel_tol=1e-4):
         raise InputError(
@@ -127,22 +80,48 @@ def _bounds(entry: dict[str, Any]) -> list[float]:
     return ends
 
 
-def _model(table: dict[str, Any], folder: Path) -> dict[str, Any]:
-    entry, settings = _checked(table, _MODEL, "[model]"), {}
-    if len(kinds := [kind for kind in _MODELS if kind in entry]) != 1:
-        raise InputError(f"[model] needs exactly one of {', '.join(_MODELS)}.")
+def _model(top: dict[str, Any], names: Sequence[str], folder: Path) -> dict[str, Any]:
+    entry, settings = checked(top["model"], keys.MODEL, "[model]"), {}
+    if len(kinds := [kind for kind in keys.MODELS if kind in entry]) != 1:
+        raise InputError(f"[model] needs exactly one of {', '.join(keys.MODELS)}.")
     kind = kinds[0]
-    for key in entry.keys() - {*_MODELS[kind], *_ANY_MODEL}:
+    for key in entry.keys() - {*keys.MODELS[kind], *keys.ANY_MODEL}:
         raise InputError(f"In [model], {key} does not go with {kind}. Leave it out.")
     if "log_prior" in entry:
         settings["log_prior"] = load_function(entry.pop("log_prior"), folder)
-    if "prior_is" in entry:
-        settings["prior_is"] = entry.pop("prior_is")
-    target = entry.pop(kind)
+    for key in entry.keys() & {"prior_is", "slow", "vectorize", "kwargs"}:
+        settings[key] = entry.pop(key)
+    model = _callable(kind, entry.pop(kind), entry, folder)
+    if not top.keys() & {"likelihood", "data"}:
+        if "slow" in settings:
+            raise InputError("slow is for a simulator. Add a [likelihood], or leave slow out.")
+        return settings | {"log_prob": model}
+
+    if "kwargs" in settings:  # `sample` would give them to the likelihood
+        model.keywords.update(settings.pop("kwargs"))
+    if "slow" in settings:
+        settings["slow"] = [names[find(str(name), names, "parameter")] for name in settings["slow"]]
+    elif "template" in entry:
+        settings["slow"] = model._placed(names) or None
+    likelihood = read_likelihood(top, _output_names(entry), names, folder)
+    return settings | {"simulator": model, "log_prob": likelihood}
+
+
+def _callable(kind: str, target: Any, options: dict[str, Any], folder: Path) -> Any:
     if kind == "function":
-        return settings | entry | {"log_prob": load_function(target, folder)}
+        return load_function(target, folder)
     if kind == "url":
-        return settings | {"log_prob": UMBridge(target.strip(), **entry)}
+        return UMBridge(target.strip(), **options)
     with contextlib.chdir(folder):
-        files = [str(file) for file in entry.get("files", [])]
-        return settings | {"log_prob": Command(target, files=files)}
+        files = [str(file) for file in options.get("files", [])]
+        return Command(target, **options | {"files": files})
+
+
+def _output_names(options: dict[str, Any]) -> Any:
+    """The columns of the data, if they are named as the program's outputs are."""
+    for key in "output", "after", "until", "columns", "shape":
+        if isinstance(options.get(key), dict):
+            return {name: name for name in options[key]}
+    columns = options.get("columns")
+    listed = columns if isinstance(columns, list) else [columns]
+    return columns if all(isinstance(name, str) for name in listed) else None

@@ -28,10 +28,10 @@ class Function(functools.partial):
     address: tuple[str, Path]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return load_function, self.address
+        return load_function, (*self.address, self.keywords)
 
 
-def load_function(address: str, folder: Path) -> Function:
+def load_function(address: str, folder: Path, kwargs: dict[str, Any] | None = None) -> Function:
     """`address` is FILE.py:FUNCTION or MODULE:FUNCTION, as seen from `folder`."""
     source, name = split_address(address)
     is_file = source.lower().endswith(".py")
@@ -45,7 +45,7 @@ def load_function(address: str, folder: Path) -> Function:
         name = functions[find(name, functions, f"function in {source} called")]
     if not callable(target := getattr(module, name)):
         raise InputError(f"{name} in {source} is of type {type(target).__name__}. Name a function.")
-    function = Function(target)
+    function = Function(target, **kwargs or {})
     function.module, function.address = module, (address, folder.absolute())
     return function
 

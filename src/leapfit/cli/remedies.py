@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 # Each is a phrase of ours, and so is unlikely to be in a traceback of the user's.
-_PHRASES = {
+_PHRASES: dict[str, Any] = {
     r"Pass files=\[(.+?)\] to Command": r"Add files = [\1] under [model]",
-    r"warm_start=leapfit\.load\((.+?)\)": r"warm_start = \1 under [run] in a TOML file",
-    r"warm_start=leapfit\.load of this one": "this one as warm_start under [run] in a TOML file",
+    r"warm_start=leapfit\.load\((.+?)\)": r"--warm-start \1",
+    r"warm_start=leapfit\.load of this one": "this one as --warm-start",
     r"leapfit\.load (reads|can read)": r"`leapfit summary` \1",
     r"([Rr]aise|[Gg]ive) max_evals": r"\1 --max-evals",
     r"([Rr]aise|lower) (chains|workers|timeout)\b": r"\1 --\2",
@@ -17,7 +18,20 @@ _PHRASES = {
     r"give a new path": "give a new --store",
     r"ess=inf never": "--ess inf never",
     r"multimodal=True (has|searches)": r"--multimodal \1",
-    r"pass noisy=True": "add --noisy",
+    r"pass (noisy|approximate)=True": r"add --\1",
+    r"([Ll])eave approximate out": lambda m: "Use --exact" if m[1] == "L" else "use --exact",
+    r"leave warm_start out": "leave --warm-start out",
+    r"pass the function as simulator=, with a log_prob\(x, outputs\) that compares them": (
+        "name it in a TOML file with [data] and a [likelihood] that compares them"
+    ),
+    r"Pass it as simulator=, or call its outputs method": "Add [data] and a [likelihood]",
+    r"leave simulator out": "leave [likelihood] out",
+    r"or use a ready one from leapfit\.likelihoods": "or give [likelihood] a kind",
+    r"make names= agree with it, or list only the program's parameters in slow=": (
+        "list only the program's parameters in slow"
+    ),
+    r"make names= agree": "make the names agree",
+    r"its spelling and slow=": "its spelling, and the [[parameters]]",
     r"(with|without) (noisy|approximate)=True": r"\1 --\2",
     r"With vectorize=True": "With vectorize = true",
     r"add prior_is='(\w+)'": r"add --prior-is \1",

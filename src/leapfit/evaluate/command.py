@@ -131,6 +131,11 @@ class Command:
         model._names, model._is_simulator = tuple(names), simulator
         return model
 
+    def _placed(self, names: Sequence[str]) -> list[str]:
+        """Those of the names that a template has a placeholder for."""
+        found = {name for each in self._templates.values() for name in each.check([*names, "seed"])}
+        return [name for name in names if name in found]
+
     def _check_one_source(self) -> None:
         if None not in self._sources:
             raise InputError(
@@ -139,7 +144,7 @@ class Command:
             )
 
     def _check_placeholders(self, names: Sequence[str], simulator: bool) -> None:
-        found = {name for each in self._templates.values() for name in each.check([*names, "seed"])}
+        found = self._placed(names)
         if self._templates and (missing := [name for name in names if name not in found]):
             message = (
                 f"The template has no {{{missing[0]}}}, so the program would not see that "
