@@ -21,7 +21,7 @@ _NEIGHBOURS = 25  # scattered points that set the usual value at a distance from
 _UP_THE_SLOPE = (0.05, 0.25, 0.5, 0.75)  # shares of the way to a known mode
 
 
-def answered(search: Search[T], context: Context, transform: Transform) -> Asking[T]:
+def answered(search: Search[T], context: Context, transform: Transform, phase: str = CLIMB) -> Asking[T]:
     """Run a search in unconstrained coordinates on true calls. A failed call counts as a wall."""
     values = None
     while True:
@@ -29,7 +29,7 @@ def answered(search: Search[T], context: Context, transform: Transform) -> Askin
             x = transform.constrain(search.send(values))  # type: ignore[arg-type]
         except StopIteration as end:
             return end.value
-        values = (yield from context.evaluate(x, CLIMB)) + transform.log_jacobian(x)
+        values = (yield from context.evaluate(x, phase)) + transform.log_jacobian(x)
         values = np.where(np.isnan(values), -np.inf, values)
 
 
@@ -112,8 +112,10 @@ class ModeFinder:
             )  # fmt: skip
         (u,), (value,) = self.locate(np.array([id]))
         steps = np.diag(0.1 * rough_scale(self.space, context.calls.points[id]))
+        # Warm-up goes along a ridge faster than this does. But a search must tell modes apart.
+        enough = SETTINGS.small_gain * (1 if context.problem.multimodal else 4)
         search = maximise(
-            u, value, steps, self.space.period, self.noise, budget, self._leads_to_known
+            u, value, steps, self.space.period, self.noise, budget, self._leads_to_known, enough
         )
         return answered(search, context, transform)
 

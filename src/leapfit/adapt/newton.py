@@ -52,9 +52,11 @@ def maximise(
     noise: float,
     budget: float,
     stop: Stop | None = None,
+    enough: float = SETTINGS.small_gain,
 ) -> Search[Mode | None]:
-    """With about `budget` points. Gives None where `stop` says that the way is known.
+    """With about `budget` points. A gain of under `enough` nats ends it.
 
+    Gives None where `stop` says that the way is known.
     The mode returned is the one with most mass along the way, not the highest: the highest point
     of a funnel is far down its neck.
     """
@@ -94,7 +96,7 @@ def maximise(
 
         slope = np.where(found.slope * found.blocked > 0, 0, found.slope)
         direction = root @ (slope @ shape)
-        gain, small = 0.0, max(SETTINGS.small_gain, 2 * noise)
+        gain, small = 0.0, max(enough, 2 * noise)
         if 0.5 * np.sum((slope @ shape) ** 2) > small:
             length, gain = yield from _line_search(centre, value, direction)
             if noise and gain:  # the best of several noisy values is too high

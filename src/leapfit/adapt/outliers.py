@@ -24,7 +24,10 @@ _OUTDONE = (
 def follow_outliers(
     state: WarmUp, ids: np.ndarray, context: Context
 ) -> Asking[tuple[Findings, Transform, list[Mode]]]:
-    """Optimise from any such point among the calls `ids`. Gives all modes, if they have changed."""
+    """Optimise from any such point. Gives all modes, if they have changed.
+
+    Only the blind checks `ids` are tested for a valley: the tip of a bent ridge is beyond one too.
+    """
     proposal, findings, calls = state.proposal, state.findings, context.calls
     geometry, transform = (
         proposal.geometry,
@@ -34,11 +37,12 @@ def follow_outliers(
         context.calls_left
         > 2 * proposal.surrogate.least_round + 2 * len(context.problem.costly) ** 2
     )
-    if not len(ids) or not affordable or len(geometry.whitenings) >= SETTINGS.most_modes:
+    if not affordable or len(geometry.whitenings) >= SETTINGS.most_modes:
         return findings, transform, []
+    blind, ids = len(ids), np.r_[ids, np.nanargmax(context.values(slice(None)))]
     x = calls.points[ids]
     true = geometry.energies(x, context.values(ids))
-    surprise = _surprise(proposal, x, true)
+    surprise = _surprise(proposal, x, true) * (np.arange(len(ids)) < blind)
     lowest = proposal.hot.floor + SETTINGS.floor_depth
     higher = true.min() < lowest - SETTINGS.astonishing - 4 * findings.noise
     if not higher and not surprise.max() > SETTINGS.astonishing:
@@ -47,32 +51,31 @@ def follow_outliers(
     start = ids[[true.argmin() if higher else surprise.argmax()]]
     finder = ModeFinder(context, transform, findings.noise, context.calls_left / 4)
     known = _known_modes(proposal, transform)
-    if not higher:
-        (u,), (height,) = finder.locate(start)
-        pool = geometry.constrain(proposal.pool)
-        gaps = np.linalg.norm(
-            geometry.whitenings[0].whiten(proposal.pool)
-            - geometry.whitenings[0].whiten(geometry.unconstrain(calls.points[start])),
-            axis=1,
-        )
-        near = pool[np.argsort(gaps)[:2]]
-        heights = proposal.log_density(near, proposal.plain) + transform.log_jacobian(near)
-        if not (yield from finder.parted(transform.unconstrain(near), heights, u, height)).all():
-            return findings, transform, []
+    if not higher and not (yield from _is_beyond_a_valley(state, start, context)):
+        return findings, transform, []
     yield from finder.optimise_from(start)
     (mode,) = finder.modes
     # No density has more entropy than the Gaussian of its covariance, which bounds its mass.
     known_mass = np.logaddexp.reduce([each.log_mass for each in known])
-    if mode.log_mass > known_mass + SETTINGS.worthless_mode:
+    if mode.log_mass > known_mass + SETTINGS.worthless_mode / 2:
         told = context.problem.multimodal or _OUTDONE in findings.notes
         return findings._replace(notes=findings.notes + (_OUTDONE,) * (not told)), transform, [mode]
     centre = transform.constrain(mode.centre[None])
     energy = geometry.energies(centre, mode.value - transform.log_jacobian(centre))
-    new = _surprise(proposal, centre, energy)[0] > SETTINGS.astonishing
+    new = not higher and _surprise(proposal, centre, energy)[0] > SETTINGS.astonishing
     if new and mode.log_mass > known_mass - SETTINGS.worthless_mode / 2:
         return findings, transform, [*known, mode]
-    # The tip of a curved ridge also lies beyond a valley.
     return findings._replace(fruitless=findings.fruitless + 1), transform, []
+
+
+def _is_beyond_a_valley(state: WarmUp, id: np.ndarray, context: Context) -> Asking[bool]:
+    """From the two nearest draws, in the coordinates in which the known ridge is straight."""
+    proposal, geometry = state.proposal, state.proposal.geometry
+    finder = ModeFinder(context, geometry.transform, state.findings.noise, 0)
+    ((u,), (height,)), whiten = finder.locate(id), geometry.whitenings[0].whiten
+    near = proposal.pool[np.argsort(np.linalg.norm(whiten(proposal.pool) - whiten(u), axis=1))[:2]]
+    heights = geometry.zero - proposal.surrogate.energy(near)
+    return bool((yield from finder.parted(near, heights, u, height)).all())
 
 
 def _surprise(proposal: Proposal, x: np.ndarray, true: np.ndarray) -> np.ndarray:

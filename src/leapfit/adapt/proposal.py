@@ -13,7 +13,8 @@ from ..core.settings import SETTINGS
 from ..mcmc.exact import Move
 from ..mcmc.tempering import Tempering
 from ..surrogates.protocol import Relevance, Surrogate
-from .ridges import follow_ridges
+from .newton import solve
+from .ridges import can_follow, follow
 
 
 
@@ -51,7 +52,7 @@ class Proposal:
         """
         geometry, floor = surrogate.geometry, lowest - SETTINGS.floor_depth
         hot, plain = Tempering(floor, floor, earlier.reach, _easing(earlier)), Tempering(floor)
-        further = follow_ridges(surrogate, starts, columns, plain, rng)
+        further = _along_ridges(surrogate, starts, columns, plain, rng)
         further = further[surrogate.energy(further) < earlier.reach]
         surrogate, hot_pool, energies = _explore(surrogate, np.vstack([starts, further]), hot, rng)
         log_weights = hot(energies) - plain(energies)
@@ -119,6 +120,22 @@ class Proposal:
 
 def _easing(relevance: Relevance) -> float:
     return 2.8 / (relevance.fade + 0.8)
+
+
+def _along_ridges(
+    surrogate: Surrogate, u: np.ndarray, columns: np.ndarray, tempering: Tempering, rng: np.random.Generator
+) -> np.ndarray:
+    """Starts for walkers, or else a tail check would pass at wherever they happen to have got."""
+    geometry = surrogate.geometry
+    energies, owners = tempering(surrogate.energy(u)), geometry.owners(u)
+    searches = [
+        follow(u[owners == k], energies[owners == k], j, sign, len(u), rng)
+        for k in np.unique(owners)
+        for j in columns[~geometry.space.periodic[columns]]
+        for sign in (1, -1)
+        if can_follow(u.shape[1])
+    ]
+    return np.vstack([u[:0], *solve(searches, lambda rows: -tempering(surrogate.energy(rows)))])
 
 
 def _explore(

@@ -1,89 +1,98 @@
-"""Following the surrogate's ridges to their ends, by its profile along each parameter.
+"""Following ridges to their ends, by the profile of the density along one parameter.
 
-Walkers diffuse too slowly along a thin bent ridge to find where it ends, and a tail check at the
-place that they happen to have reached would pass. Continuation gets there, and costs no call.
+This is predictor-corrector continuation. A parabola through the last slices predicts where the
+ridge meets the next, and one batch of differences there gives a Newton step back onto it. The
+stride grows for as long as those steps are short, so a thread of any length takes few batches.
+
+It serves twice. On the surrogate, it takes the walkers to ends that they would diffuse to too
+slowly. On the true model, it follows a ridge that keeps outrunning the surrogate.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from ..core.geometry import Mode
 from ..core.settings import SETTINGS
 from ..core.straightening import MOST_COORDINATES
-from ..mcmc.tempering import Tempering
-from ..surrogates.protocol import Surrogate
-from .newton import Search, maximise, solve
+from .newton import Search
 
-_MOST_SLICES, _ITERATIONS, _DRAWS = 16, 4, 24
-
-
-def follow_ridges(
-    surrogate: Surrogate,
-    u: np.ndarray,
-    columns: np.ndarray,
-    tempering: Tempering,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Rough draws from the ridges, from the outer tenth of the points `u` to the very ends."""
-    geometry, dim = surrogate.geometry, u.shape[1]
-    if not 1 < dim <= MOST_COORDINATES:  # each slice costs a few Hessians
-        return u[:0]
-    energies, owners, searches = tempering(surrogate.energy(u)), geometry.owners(u), []
-    for k, whitening in enumerate(geometry.whitenings):
-        own, rows = u[owners == k], np.flatnonzero(owners == k)
-        for j in columns[~geometry.space.periodic[columns]] if len(own) else []:
-            covariance = whitening.root @ whitening.root[j]
-            across = np.linalg.svd(whitening.root[j][None])[2][1:].T
-            steps = np.delete(whitening.root @ across, j, axis=0) / 4
-            for sign in 1, -1:
-                outer = rows[np.argsort(-sign * own[:, j])[: len(own) // 10 + 1]]
-                stride = sign * covariance / np.sqrt(covariance[j]) / 2
-                start = u[outer[energies[outer].argmin()]]
-                searches.append(_follow(start, j, stride, steps, geometry.space.period, rng))
-    return np.vstack([u[:0], *solve(searches, lambda rows: -tempering(surrogate.energy(rows)))])
+_MOST_SLICES, _DRAWS = 24, 24
+_AIM, _TRUSTED, _LOST = 2.0, 4.0, 30.0  # lengths of the Newton step, in standard deviations
 
 
-def _follow(
-    last: np.ndarray,
-    j: int,
-    stride: np.ndarray,
-    steps: np.ndarray,
-    period: np.ndarray,
-    rng: np.random.Generator,
+def can_follow(dim: int) -> bool:
+    """Each slice costs a Hessian."""
+    return 1 < dim <= MOST_COORDINATES
+
+
+def slice_cost(dim: int) -> int:
+    return dim * (dim + 1) // 2
+
+
+def follow(
+    u: np.ndarray, energies: np.ndarray, j: int, sign: int, slices: int, rng: np.random.Generator
 ) -> Search[np.ndarray]:
-    """Slice after slice along parameter `j`, until the mass in a slice has died away."""
-    found, masses, retreats = [np.empty((0, len(last)))], [], 0
-    for _ in range(_MOST_SLICES):
-        guess = last + stride * bool(masses)
-        mode = yield from _slice(guess, j, steps, period)
-        if mode is None or (masses and mode.log_mass < max(masses) - SETTINGS.ridge_depth):
-            # A sudden fall may only mean that the stride has overshot a bend.
-            if not masses or masses[-1] < max(masses) - SETTINGS.ridge_depth / 2 or retreats == 2:
-                break
-            stride, retreats = stride / 3, retreats + 1
+    """Outwards from the points `u`, until the mass in a slice has died away.
+
+    Gives rough draws from where the ridge goes on for longer than an ordinary tail does.
+    """
+    dim, found = u.shape[1], [u[:0]]
+    outer = np.argsort(-sign * u[:, j])[: max(len(u) // 5, 4 * dim)]
+    gaps = u[outer] - u[outer].mean(0)
+    tangent = gaps.T @ gaps[:, j] / (gaps[:, j] @ gaps[:, j])
+    if len(np.unique(gaps, axis=0)) < 2 * dim or not np.isfinite(tangent).all():
+        return found[0]
+    across = gaps - np.outer(gaps[:, j], tangent)
+    axes = np.linalg.svd(np.delete(across / gaps.std(0), j, axis=1), full_matrices=False)[0]
+    root = across.T @ axes / np.sqrt(len(gaps))  # (d, d - 1)
+    root[j] = 0
+    guess, stride = u[outer[energies[outer].argmin()]], sign * u[:, j].std() / 2
+    knots: list[np.ndarray] = []
+    masses: list[float] = []
+    corrected, retreats, volume = False, 0, 0.0
+    for _ in range(min(slices, _MOST_SLICES)):
+        centre, shape, value, length = yield from _newton_step(guess, root)
+        if _TRUSTED < length < _LOST and not corrected:
+            guess, corrected = centre, True
             continue
-        new = np.insert(mode.centre, j, guess[j])
-        if len(masses) > 1:  # an ordinary tail has ended by now, and needs no help
-            across = rng.normal(size=(_DRAWS, len(steps))) @ mode.root.T
-            found.append(new + np.insert(across, j, 0, axis=1) - rng.uniform(0, 0.05, (_DRAWS, 1)) * (new - last))
-        stride = 1.4 * (new - last) if masses else stride
-        last, steps = new, mode.root / 2
-        masses.append(mode.log_mass)
+        if length <= _TRUSTED:
+            root, volume = root @ shape, volume + np.linalg.slogdet(shape)[1]
+            knots.append(centre)
+            masses.append(value + volume)
+            if masses[-1] < max(masses) - SETTINGS.ridge_depth:
+                break
+            if len(knots) > 2:
+                found.append(centre + rng.normal(size=(_DRAWS, dim - 1)) @ root.T)
+            stride *= 0.6 if corrected else np.clip((_AIM / (length + 1e-9)) ** (1 / 3), 0.7, 2)
+        elif not knots or (retreats := retreats + 1) > 3:
+            break
+        else:
+            stride /= 3
+        guess, corrected = _predict(knots[-3:], j, knots[-1][j] + stride, tangent), False
     return np.vstack(found)
 
 
-def _slice(guess: np.ndarray, j: int, steps: np.ndarray, period: np.ndarray) -> Search[Mode | None]:
-    """The mode of the other parameters."""
-    (value,) = yield guess[None]
-    if not np.isfinite(value):
-        return None
-    budget = _ITERATIONS * (len(guess) * (len(guess) + 3) / 2 + 8)
-    search = maximise(np.delete(guess, j), value, steps, np.delete(period, j), 0.0, budget)
-    values = None
-    while True:
-        try:
-            points = search.send(values)  # type: ignore[arg-type]
-        except StopIteration as end:
-            return end.value
-        values = yield np.insert(points, j, guess[j], axis=1)
+def _predict(knots: list[np.ndarray], j: int, at: float, tangent: np.ndarray) -> np.ndarray:
+    """By Lagrange's polynomial."""
+    if len(knots) == 1:
+        return knots[0] + (at - knots[0][j]) * tangent
+    places = np.array([knot[j] for knot in knots])
+    others = [np.delete(places, i) for i in range(len(places))]
+    weights = [np.prod((at - rest) / (own - rest)) for own, rest in zip(places, others, strict=True)]
+    return knots[-1] + weights @ (np.array(knots) - knots[-1])
+
+
+def _newton_step(guess: np.ndarray, root: np.ndarray) -> Search[tuple[np.ndarray, np.ndarray, float, float]]:
+    """Along the columns of `root`: the top, its shape in their units, its value, and how far it is."""
+    size, steps = root.shape[1], root.T / 2
+    i, k = np.triu_indices(size, 1)
+    values = yield guess + np.vstack([np.zeros(len(guess)), steps, -steps, steps[i] + steps[k]])
+    if not np.isfinite(values).all():  # a wall ends a ridge
+        return guess, np.eye(size), -np.inf, np.inf
+    ahead, behind, both = np.split(values[1:] - values[0], [size, 2 * size])
+    hessian = np.diag(-(ahead + behind))
+    hessian[i, k] = hessian[k, i] = ahead[i] + ahead[k] - both
+    curvatures, axes = np.linalg.eigh(4 * hessian)
+    shape = axes / np.sqrt(np.clip(np.abs(curvatures), 0.3, 1e4))
+    step = (ahead - behind) @ shape
+    return guess + root @ (shape @ step), shape, values[0] + step @ step / 2, float(np.linalg.norm(step))

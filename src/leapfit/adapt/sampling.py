@@ -48,7 +48,7 @@ def begin_sampling(state: WarmUp, context: Context) -> Asking[Sampling | None]:
 
 
 def sampling_round(state: Sampling, context: Context) -> Asking[tuple[Sampling, np.ndarray]]:
-    """Also gives the ids of the checks."""
+    """Also gives the ids of the blind checks."""
     proposal, rng, chains = state.warm_up.proposal, context.rng, context.problem.chains
     length = _length(state, context)
     count = math.ceil(SETTINGS.sampling_checks * length * chains)
@@ -76,7 +76,7 @@ def sampling_round(state: Sampling, context: Context) -> Asking[tuple[Sampling, 
         state.missing_mass[1] + outcome.missing_mass[1],
     )
     gap = state.gap or outcome.outliers or tail_checks.lacks_mass(missing)
-    return replace(state, missing_mass=missing, gap=gap), checked
+    return replace(state, missing_mass=missing, gap=gap), checked[checks.kinds == tail_checks.BLIND]
 
 
 def should_warm_up_again(state: Sampling, context: Context) -> bool:
@@ -130,6 +130,8 @@ def _length(state: Sampling, context: Context) -> int:
     # The verdict reads all draws after each round, so long runs need rounds that keep growing.
     longest = max(2 * first + 2, kept // 4)
     missing = kept * (1.03 * context.ess_wanted / max(context.ess, 1) - 1)
+    if context.ess >= context.ess_wanted:  # some other doubt remains
+        return max(kept // 4, 1)
     # The ESS of short chains is underestimated, but it takes a call to make a draw.
     least = context.ess_wanted / chains - kept
     return math.ceil(

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..surrogates.protocol import Surrogate
 from .proposal import Proposal
+from .tail_checks import Record
 
 
 class Findings(NamedTuple):
@@ -44,10 +45,10 @@ class Unstarted:
 class WarmUp:
     findings: Findings
     proposal: Proposal
-    ends: np.ndarray  # how far out each end of the posterior has been checked
+    ends: Record
     chains: np.ndarray  # (chains, n) ids: the history of a surrogate's own move
     began: int  # at this many calls
-    spent: int = 0  # on trials, over all warm-ups
+    spent: int = 0  # on trials. It sets the size of the next round
     trial: Trial | None = None
     stale: bool = False  # there are calls that the surrogate has yet to be fitted to
     expected_error: float = math.inf  # of the next trial

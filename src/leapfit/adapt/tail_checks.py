@@ -32,8 +32,20 @@ class Checks(NamedTuple):
     ends: np.ndarray  # that each belongs to, or -1
 
 
+class Record(NamedTuple):
+    """What the checks have shown of each end."""
+
+    positions: np.ndarray  # how far out they were, since it last failed one
+    evidence: np.ndarray  # log odds that the surrogate has the true ridge there
+    outrun: np.ndarray  # checks in a row that found the true ridge going on
+
+    @classmethod
+    def blank(cls, count: int) -> Record:
+        return cls(np.full(count, -np.inf), np.zeros(count), np.zeros(count, dtype=int))
+
+
 class Outcome(NamedTuple):
-    ends: np.ndarray  # how far out each has now been checked
+    ends: Record
     missing_mass: tuple[float, int]  # summed over the tempered checks; their number
     outliers: bool  # some point as dense as the bulk was badly underrated
 
@@ -60,13 +72,22 @@ class Ends:
         """(ends, points): how far out each point is."""
         return (x[:, self._columns] * self._signs).T
 
-    def open(self, checked: np.ndarray) -> np.ndarray:
-        """Those that have much mass beyond where they were checked."""
-        beyond = (self._along > checked[:, None]) @ self._proposal.hot_weights
-        return np.flatnonzero(beyond > 3 * SETTINGS.end_mass)
-
     def present(self) -> np.ndarray:
-        return self.open(np.full(len(self), -np.inf))
+        """Those of modes that have any mass to speak of."""
+        return np.flatnonzero(self._outgrown(np.full(len(self), -np.inf)))
+
+    def current(self, record: Record) -> Record:
+        """Without what was shown of ends that now have much mass further out."""
+        outgrown = self._outgrown(record.positions)
+        return Record(np.where(outgrown, -np.inf, record.positions), record.evidence * ~outgrown, record.outrun.copy())
+
+    def open(self, record: Record) -> np.ndarray:
+        unproven = np.flatnonzero(self.current(record).evidence < SETTINGS.end_evidence)
+        return np.intersect1d(unproven, self.present())
+
+    def _outgrown(self, positions: np.ndarray) -> np.ndarray:
+        beyond = (self._along > positions[:, None]) @ self._proposal.hot_weights
+        return beyond > 3 * SETTINGS.end_mass
 
     def points(self, end: int, count: int) -> np.ndarray:
         """One point beyond the end, then `count - 1` tips."""
@@ -80,6 +101,15 @@ class Ends:
         gaps = self._proposal.geometry.space.offset(pool[np.resize(order, 2 * band)], tips[0])
         outward = gaps[:band].mean(0) - gaps[band:].mean(0)
         return np.vstack([tips[0] + rng.uniform(0.3, 0.9) * outward, tips])
+
+    def distinct(self, ends: np.ndarray) -> list[tuple[int, int, int]]:
+        """The mode, parameter and sign of each, less those that are the tip of the same ridge."""
+        far = self._along >= np.quantile(self._along, 0.95, axis=1, method="higher")[:, None]
+        kept: list[int] = []
+        for end in ends:
+            if all(np.sum(far[end] & far[other]) < far[end].sum() / 3 for other in kept):
+                kept.append(end)
+        return list(zip(self._modes[kept], self._columns[kept], self._signs[kept], strict=True))
 
     def neglected(self, draws: np.ndarray) -> int | None:
         """A parameter of which the rows `draws` have far too few in some tail."""
@@ -129,7 +159,7 @@ def plan(
 def judge(
     proposal: Proposal,
     ends: Ends,
-    checked: np.ndarray,
+    record: Record,
     checks: Checks,
     values: np.ndarray,
     usual: np.ndarray,
@@ -144,22 +174,27 @@ def judge(
     errors = proposal.plain(predicted) - true
     underrated = proposal.cool(predicted) - true > SETTINGS.underrated + 2.5 * scatter
 
-    checked, positions = checked.copy(), ends.positions(checks.x)
-    tolerance = SETTINGS.end_tolerance + 2 * scatter
+    (checked, evidence, outrun), positions = ends.current(record), ends.positions(checks.x)
     for end in np.unique(checks.ends[checks.ends >= 0]):
         own = checks.ends == end
         tips = own & (checks.kinds == TIP)
-        seen = errors[tips & np.isfinite(true)]  # at a wall, the ridge has ended
-        wrong = len(seen) and abs(seen.max()) > tolerance
+        # At a wall the ridge has ended, whatever the surrogate says.
+        error = float(np.sqrt(np.mean(np.where(np.isfinite(true), errors, 0.5)[tips] ** 2)))
         cut = (own & underrated & (true < relevance.top + SETTINGS.fringe)).any()
-        checked[end] = -np.inf if wrong or cut else max(checked[end], positions[end, tips].max())
+        goes_on = cut or errors[tips].max() > SETTINGS.end_tolerance + 2 * scatter
+        outrun[end] = (outrun[end] + 1) * goes_on
+        if cut or not error < SETTINGS.end_tolerance + 2 * scatter:
+            checked[end], evidence[end] = -np.inf, 0
+        else:
+            checked[end] = max(checked[end], positions[end, tips].max())
+            evidence[end] += tips.sum() * math.log((SETTINGS.lost_ridge + scatter) / (error + 0.005))
 
     pool = proposal.surrogate.energy(proposal.hot_pool)
     known = np.logaddexp.reduce(proposal.hot(pool) - proposal.plain(pool)) - math.log(len(pool))
     tempered = checks.kinds == TEMPERED
     missing = np.exp(proposal.hot(predicted) - true - known)[tempered & underrated].sum()
     outliers = (underrated & ~tempered & (true < relevance.top)).any()
-    return Outcome(checked, (float(missing), int(tempered.sum())), bool(outliers))
+    return Outcome(Record(checked, evidence, outrun), (float(missing), int(tempered.sum())), bool(outliers))
 
 
 def lacks_mass(missing_mass: tuple[float, int]) -> bool:

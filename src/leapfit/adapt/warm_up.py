@@ -19,7 +19,9 @@ from ..core.transform import Transform
 from ..surrogates.protocol import Data, Relevance, Surrogate
 from . import tail_checks
 from .chains import take_steps
+from .modes import answered
 from .proposal import Proposal, gaussian_relevance
+from .ridges import can_follow, follow, slice_cost
 from .rounds import Asking, Context, ask, together
 from .state import Findings, Trial, WarmUp
 
@@ -40,14 +42,14 @@ def begin_warm_up(
         findings = findings._replace(
             first_spread=np.where(modes[0].endless, 0, geometry.spread(pool))
         )
-    data = _data(context, findings, gaussian_relevance(0, space.dim), pool, chains, 0.0)
+    data = _data(context, findings, gaussian_relevance(0, space.dim), pool, chains, None)
     surrogate = context.kind.begin(geometry, modes, data, rng)
     # A warm start, a store or an earlier warm-up may have left calls enough to learn from.
     experienced = len(data.typical(geometry)) > 6 * space.dim + 20
     if experienced and surrogate.improves:
         surrogate = surrogate.fitted(data, rng)
     proposal = _tuned(surrogate, data, context)
-    ends = np.full(len(tail_checks.Ends(proposal, context)), -np.inf)
+    ends = tail_checks.Record.blank(len(tail_checks.Ends(proposal, context)))
     expected = 0.0 if experienced or not surrogate.improves else math.inf
     return WarmUp(findings, proposal, ends, chains, context.calls.n_evals, expected_error=expected)
 
@@ -55,16 +57,16 @@ def begin_warm_up(
 def refitted(state: WarmUp, context: Context) -> WarmUp:
     if not state.stale:
         return state
-    proposal, blocked = state.proposal, state.trial.blocked if state.trial else 0.0
+    proposal = state.proposal
     pool = proposal.geometry.constrain(proposal.hot_pool)
-    data = _data(context, state.findings, proposal.relevance, pool, state.chains, blocked)
+    data = _data(context, state.findings, proposal.relevance, pool, state.chains, state.trial)
     proposal = _tuned(proposal.surrogate.fitted(data, context.rng), data, context)
     return replace(state, proposal=proposal, trial=None, stale=False)
 
 
 def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.ndarray]]:
-    """Refit, and put the new surrogate on trial. Also gives the ids of the checks."""
-    state = refitted(state, context)
+    """Refit, and put the new surrogate on trial. Also gives the ids of the blind checks."""
+    before, state = state.proposal, refitted(state, context)
     proposal, calls, rng = state.proposal, context.calls, context.rng
     ends = tail_checks.Ends(proposal, context)
     draws, chosen, each, others = _allot(state, ends, context)
@@ -84,11 +86,16 @@ def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.nd
     trial = Trial(
         tried, _acceptance(paid, noise), _error(paid), float(np.isinf(errors).mean()), gap, passed
     )
+    # A surrogate that only needs its ends followed is better served by many small rounds.
+    spreads = [each.geometry.spread(each.geometry.constrain(each.pool)) for each in (before, proposal)]
+    following = (spreads[1] > 1.2 * spreads[0]).any() or _repays_no_more(state, trial.acceptance, context)
+    spent = (draws + len(checked)) // (4 if following else 1)
     state = replace(
-        state, ends=outcome.ends, spent=state.spent + draws + len(checked), trial=trial, stale=True,
-        expected_error=(1 - SETTINGS.refit_gain) * trial.error,
+        state, ends=outcome.ends, spent=state.spent + spent, trial=trial, stale=True,
+        expected_error=(1 - SETTINGS.refit_gain) * _usual_error(paid),
     )  # fmt: skip
-    return (yield from _move_chains(state, context)), checked
+    state = yield from _follow_ridges(state, ends, context)
+    return (yield from _move_chains(state, context)), checked[checks.kinds == tail_checks.BLIND]
 
 
 def is_good_enough(state: WarmUp, context: Context) -> bool:
@@ -104,8 +111,9 @@ def is_good_enough(state: WarmUp, context: Context) -> bool:
 def is_out_of_calls(state: WarmUp, context: Context) -> bool:
     if context.approximate:
         return context.calls_left < SETTINGS.fewest_trials + 4
-    allowed = SETTINGS.warm_up_share * (context.budget - state.began)
-    return context.calls.n_evals - state.began >= allowed
+    reserve = (1 - SETTINGS.warm_up_share) * (context.budget - state.began)
+    acceptance = state.trial.acceptance if state.trial else 0
+    return context.calls_left <= min(reserve, 2 * _sampling_calls(state, acceptance, context))
 
 
 def resample(state: WarmUp, context: Context) -> np.ndarray | None:
@@ -132,12 +140,16 @@ def _round_size(state: WarmUp, context: Context) -> int:
     return max(least, int(SETTINGS.round_growth * state.spent))
 
 
+def _sampling_calls(state: WarmUp, acceptance: float, context: Context) -> float:
+    return context.ess_wanted * math.exp(min(state.findings.noise**2, 50)) / max(acceptance, 1e-9)
+
+
 def _repays_no_more(state: WarmUp, acceptance: float, context: Context) -> bool:
     if acceptance < SETTINGS.poorest_acceptance:
         return False
     if not state.proposal.surrogate.improves:
         return True
-    needed = context.ess_wanted * math.exp(state.findings.noise**2) / acceptance
+    needed = _sampling_calls(state, acceptance, context)
     saved = SETTINGS.refit_gain * (1 - acceptance) * min(needed, context.calls_left)
     return saved < max(_round_size(state, context), 2 * SETTINGS.fewest_trials)
 
@@ -147,8 +159,10 @@ def _allot(
 ) -> tuple[int, np.ndarray, int, int]:
     """The calls of a round: draws, the ends to check and the calls for each, and other checks."""
     size, left, noise = _round_size(state, context), context.calls_left, state.findings.noise
-    each = int(np.clip(size // (2 * max(len(ends), 1)), 2, 5))
     opened = context.rng.permutation(ends.open(state.ends))
+    # The better the surrogate, the fewer tips it takes to prove an end.
+    evidence = math.log(SETTINGS.lost_ridge / np.clip(1.5 * state.expected_error, 0.005, 1))
+    each = int(np.clip(size // (3 * max(len(opened), 2)), 1 + math.ceil(SETTINGS.end_evidence / evidence), 12))
     if context.approximate:
         full = SETTINGS.fewest_trials + each * len(opened)
         spare = left - full - 2 * each  # a refit may open an end again
@@ -159,12 +173,33 @@ def _allot(
         decisive = _repays_no_more(state, 2 * stats.norm.sf(error / math.sqrt(2)), context)
     # A round that could be the last checks every open end. Another spends only a share on them.
     draws = min(max(size // 2, SETTINGS.fewest_trials * decisive), left)
-    share = size // 3 // each
+    share = max(size // 3 // each, 1)
     closed = context.rng.permutation(np.setdiff1d(ends.present(), opened))
     chosen = np.r_[opened, closed[: share // 2]][: max(share, len(opened) * decisive)]
     chosen = chosen[: (left - draws) // each]
     others = max(size - draws - each * len(chosen), size // 8)
     return draws, chosen, each, min(others, left - draws - each * len(chosen))
+
+
+def _follow_ridges(state: WarmUp, ends: tail_checks.Ends, context: Context) -> Asking[WarmUp]:
+    """With true calls, from the ends that have twice outrun the surrogate."""
+    proposal, dim = state.proposal, context.problem.space.dim
+    outrun = np.flatnonzero(state.ends.outrun >= 2)
+    # An emulator extrapolates well enough without, and noise would swamp the differences.
+    if not len(outrun) or context.comparison or state.findings.noise > 0.1 or not can_follow(dim):
+        return state
+    chosen = ends.distinct(outrun)[:4]
+    slices = min(context.calls_left // 4, 2 * context.calls.n_evals) // (len(chosen) * slice_cost(dim))
+    if slices < 8:
+        return state
+    geometry, transform = proposal.geometry, replace(proposal.geometry.transform, straightening=None)
+    x = context.calls.points
+    energies = geometry.energies(x, context.values(slice(None)))
+    dense = energies < proposal.relevance.top
+    u, energies, owners = transform.unconstrain(x[dense]), energies[dense], geometry.owners(geometry.unconstrain(x[dense]))
+    searches = (follow(u[owners == k], energies[owners == k], j, sign, slices, context.rng) for k, j, sign in chosen if k in owners)
+    yield from together([answered(search, context, transform, CHECK) for search in searches])
+    return replace(state, ends=state.ends._replace(outrun=0 * state.ends.outrun))
 
 
 def _move_chains(state: WarmUp, context: Context) -> Asking[WarmUp]:
@@ -194,7 +229,7 @@ def _data(
     relevance: Relevance,
     pool: np.ndarray,
     chains: np.ndarray,
-    blocked: float,
+    trial: Trial | None,
 ) -> Data:
     calls = context.calls
     phases = calls.rows["phase"]
@@ -211,7 +246,8 @@ def _data(
     return Data(
         calls.points[ids], context.values(ids), np.where(reused[ids], findings.trust, 1.0),
         proposed & (np.cumsum(proposed) > stale), ids, calls.outputs, relevance, pool,
-        calls.points[chains], findings.noise, blocked,
+        calls.points[chains], findings.noise,
+        trial.blocked if trial else 0.0,
     )  # fmt: skip
 
 
@@ -232,6 +268,12 @@ def _acceptance(log_weights: np.ndarray, noise: float) -> float:
     weights = np.sort(np.exp(log_weights - log_weights.max()))
     smaller = 2 * weights @ np.arange(len(weights))[::-1] / max(len(weights) - 1, 1)
     return float(min(smaller / weights.sum() / (2 * stats.norm.sf(noise / math.sqrt(2))), 1))
+
+
+def _usual_error(log_weights: np.ndarray) -> float:
+    """Without the few large errors, which a refit removes."""
+    finite = log_weights[np.isfinite(log_weights)]
+    return 1.25 * float(np.abs(finite - np.median(finite)).clip(0, 2).mean()) if len(finite) > 1 else math.inf
 
 
 def _error(log_weights: np.ndarray) -> float:

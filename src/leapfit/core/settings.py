@@ -64,8 +64,12 @@ class Settings:
     """The surrogate's mass beyond the places where an end is checked: well past a 95% interval."""
     ridge_depth: float = 5.0
     """Nats by which the mass across a ridge must fall, past the bulk, for it to have ended."""
-    end_tolerance: float = 1.0
+    end_tolerance: float = 0.7
     """Nats, on top of the usual error, by which the surrogate may be wrong at an end."""
+    lost_ridge: float = 3.0
+    """Nats: how widely errors scatter at a false end, where the surrogate has left the ridge."""
+    end_evidence: float = 5.5
+    """Log odds against that. Each end is tried in many rounds, and one lucky pass would do harm."""
     underrated: float = 2.0
     """Nats, on top of the usual error, from which a chain would seldom come and slowly go."""
     fringe: float = 3.0

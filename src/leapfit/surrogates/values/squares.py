@@ -44,6 +44,14 @@ class Wall(NamedTuple):
     level: Any
 
 
+class Support(NamedTuple):
+    """Where calls have found high density. A network's promises count for little elsewhere."""
+
+    anchors: Any
+    reach: Any  # a point nearer than this to an anchor is supported
+    floor: Any
+
+
 class Network(NamedTuple):
     whitening: Whitening
     base: Any  # the affine part of the misfits
@@ -51,6 +59,7 @@ class Network(NamedTuple):
     weights: Weights
     wall: Wall | None
     firmness: Any  # of the wall
+    support: Support
 
 
 def inputs(whitening: Whitening, u: Any, xp: Any = jnp) -> Any:
@@ -108,6 +117,9 @@ def wall_logit(wall: Wall, radius: Any, z: Array) -> Array:
 def network_energy(net: Network, u: Array) -> Array:
     z = inputs(net.whitening, u)
     energy = smooth_energy(net.weights, (net.base, net.radius), z)
+    floor, gap = net.support.floor, jnp.min(jnp.sum((z - net.support.anchors) ** 2, axis=1))
+    excess = jnp.sqrt(jnp.maximum(gap / net.support.reach**2, 1)) - 1
+    energy = jnp.logaddexp(2 * floor, 2 * energy) / 2 + (8 + z.size) * excess**2
     if net.wall is None:
         return energy
     # Lenient: a call wasted behind a wall costs less than a sliver missed in front of it.

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...core.compiled import on_cpu_in_double
 from ...core.geometry import Geometry, Mode, Whitening
+from ...core.settings import SETTINGS
 from ...core.space import Space
 from ...core.transform import Transform
 from ...mcmc.tempering import Tempering
@@ -29,9 +30,10 @@ from .regression import (
     smooth_energies,
     widen,
 )
-from .squares import Network, SumOfSquares, inputs
+from .squares import Network, SumOfSquares, Support, inputs
 
 _ITERATIONS, _TRIAL_ITERATIONS = 24, 8
+_ANCHORS, _BOLDEST = 64, 2.2
 _GOOD_FIT = 0.1  # nats: a network that fits its own data worse than this may grow
 _WALL_LEAK = 0.08  # of proposals: those that test a wall from behind keep it in the right place
 _WALL_SHARE = 0.02  # of proposals: fewer than this behind a wall are not worth a classifier
@@ -86,6 +88,8 @@ class Values(Differentiable):
                 net, decay, _ = _best_fit(
                     starts, decay, z[rows], energy[rows], data.trust[rows], data, rng
                 )
+            if (dense := own & (energy < data.relevance.top + SETTINGS.fringe)).sum() > new.space.dim:
+                net = net._replace(support=_support(z[dense], energy[dense]))
             if walled:
                 rows = usable & (blocked | relevant) & (data.trust == 1)
                 net = _with_wall(net, starts[0], z[rows], blocked[rows], data.blocked, rng)
@@ -115,7 +119,8 @@ def _blank(
     width = len(whitening.centre) + len(whitening.angles)
     weights = blank_weights(width, size or sizes(width)[0], rng)._replace(level=np.array(level))
     radius = np.array(2 * np.sqrt(width) + 6)
-    return Network(whitening, np.eye(width, width + 1), radius, weights, None, np.ones(()))
+    anywhere = Support(np.zeros((_ANCHORS, width)), np.array(1e6), np.array(level - 1e3))
+    return Network(whitening, np.eye(width, width + 1), radius, weights, None, np.ones(()), anywhere)
 
 
 def _size_of(net: Network) -> Size:
@@ -154,6 +159,21 @@ def _best_fit(
                 net._replace(weights=widen(net.weights, size, rng)), found.decay, _ITERATIONS
             )
     return found
+
+
+def _support(z: np.ndarray, energy: np.ndarray) -> Support:
+    """Around the dense calls, and out to where a parabola through each would stop being dense.
+
+    So it grows quickly along a ridge that has not yet fallen, and nowhere else.
+    """
+    rise = np.maximum(energy - energy.min(), 1e-9)
+    stretch = np.minimum(np.sqrt(rise.max() / rise), _BOLDEST)[:, None]
+    places = np.vstack([z, z * (1 + stretch) / 2, z * stretch])
+    anchors, gaps = [np.zeros(z.shape[1])], np.sum(places**2, axis=1)
+    for _ in range(_ANCHORS - 1):  # as far apart as can be
+        anchors.append(places[gaps.argmax()])
+        gaps = np.minimum(gaps, np.sum((places - anchors[-1]) ** 2, axis=1))
+    return Support(np.array(anchors), np.array(max(np.sqrt(gaps.max()), 1)), np.array(energy.min() - 2))
 
 
 def _with_wall(
