@@ -1,6 +1,6 @@
 """Following ridges to their ends, by the profile of the density along one parameter.
 
-This is predictor-corrector continuation. A parabola through the last slices predicts where the
+This is predictor-corrector continuation. A polynomial through the last slices predicts where the
 ridge meets the next, and one batch of differences there gives a Newton step back onto it. The
 stride grows for as long as those steps are short, so a thread of any length takes few batches.
 
@@ -17,7 +17,8 @@ from ..core.straightening import MOST_COORDINATES
 from .newton import Search
 
 _MOST_SLICES, _DRAWS = 24, 24
-_AIM, _TRUSTED, _LOST = 2.0, 4.0, 30.0  # lengths of the Newton step, in standard deviations
+_FORMS = ((2, 3), (1, 2), (2, 6), (3, 5), (3, 9))  # degrees, and the knots that they are fitted to
+_AIM, _TRUSTED, _LOST = 2.5, 4.0, 30.0  # lengths of the Newton step, in standard deviations
 
 
 def can_follow(dim: int) -> bool:
@@ -58,8 +59,9 @@ def follow(
         if length <= _TRUSTED:
             root, volume = root @ shape, volume + np.linalg.slogdet(shape)[1]
             knots.append(centre)
-            masses.append(value + volume)
-            if masses[-1] < max(masses) - SETTINGS.ridge_depth:
+            masses.append(value + volume - length**2 / 4)
+            # After a long step the mass is uncertain, and another slice must bear it out.
+            if masses[-1] + length**2 / 2 < max(masses) - SETTINGS.ridge_depth:
                 break
             if len(knots) > 2:
                 found.append(centre + rng.normal(size=(_DRAWS, dim - 1)) @ root.T)
@@ -68,18 +70,27 @@ def follow(
             break
         else:
             stride /= 3
-        guess, corrected = _predict(knots[-3:], j, knots[-1][j] + stride, tangent), False
+        guess, corrected = _predict(np.array(knots), j, knots[-1][j] + stride, tangent, root), False
     return np.vstack(found)
 
 
-def _predict(knots: list[np.ndarray], j: int, at: float, tangent: np.ndarray) -> np.ndarray:
-    """By Lagrange's polynomial."""
-    if len(knots) == 1:
-        return knots[0] + (at - knots[0][j]) * tangent
-    places = np.array([knot[j] for knot in knots])
-    others = [np.delete(places, i) for i in range(len(places))]
-    weights = [np.prod((at - rest) / (own - rest)) for own, rest in zip(places, others, strict=True)]
-    return knots[-1] + weights @ (np.array(knots) - knots[-1])
+def _predict(knots: np.ndarray, j: int, at: float, tangent: np.ndarray, root: np.ndarray) -> np.ndarray:
+    """By the polynomial that would best have predicted the last knot. A high degree amplifies noise."""
+
+    def extrapolate(knots: np.ndarray, at: float, degree: int, count: int) -> np.ndarray:
+        if len(knots) == 1:
+            return knots[0] + (at - knots[0, j]) * tangent
+        gaps = knots[-count:] - knots[-1]
+        degree, unit = min(degree, len(gaps) - 1), gaps[0, j]
+        fit = np.linalg.lstsq(np.vander(gaps[:, j] / unit, degree + 1), gaps)[0]
+        return knots[-1] + np.vander([(at - knots[-1, j]) / unit], degree + 1)[0] @ fit
+
+    def miss(form: tuple[int, int]) -> float:
+        error = extrapolate(knots[:-1], knots[-1, j], *form) - knots[-1]
+        scale = np.linalg.norm(root, axis=1) + 1e-300
+        return float(np.linalg.norm(np.linalg.lstsq(root / scale[:, None], np.where(root.any(1), error, 0) / scale)[0]))
+
+    return extrapolate(knots, at, *(min(_FORMS, key=miss) if len(knots) > 3 else _FORMS[0]))
 
 
 def _newton_step(guess: np.ndarray, root: np.ndarray) -> Search[tuple[np.ndarray, np.ndarray, float, float]]:

@@ -23,6 +23,7 @@ from ..core.settings import SETTINGS
 from .proposal import Proposal
 from .rounds import Context
 
+_WILD = 4.0  # nats: a tip that is worse only wastes a call, and need not outweigh the others
 TIP, BEYOND, TEMPERED, BLIND = range(4)
 
 
@@ -179,11 +180,11 @@ def judge(
         own = checks.ends == end
         tips = own & (checks.kinds == TIP)
         # At a wall the ridge has ended, whatever the surrogate says.
-        error = float(np.sqrt(np.mean(np.where(np.isfinite(true), errors, 0.5)[tips] ** 2)))
+        error = float(np.sqrt(np.mean(np.where(np.isfinite(true), errors, 0.5)[tips].clip(-_WILD) ** 2)))
         cut = (own & underrated & (true < relevance.top + SETTINGS.fringe)).any()
-        goes_on = cut or errors[tips].max() > SETTINGS.end_tolerance + 2 * scatter
+        goes_on = cut or errors[tips].max() > SETTINGS.end_tolerance + scatter
         outrun[end] = (outrun[end] + 1) * goes_on
-        if cut or not error < SETTINGS.end_tolerance + 2 * scatter:
+        if cut or not error < SETTINGS.end_tolerance + scatter:
             checked[end], evidence[end] = -np.inf, 0
         else:
             checked[end] = max(checked[end], positions[end, tips].max())

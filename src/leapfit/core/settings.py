@@ -64,7 +64,7 @@ class Settings:
     """The surrogate's mass beyond the places where an end is checked: well past a 95% interval."""
     ridge_depth: float = 5.0
     """Nats by which the mass across a ridge must fall, past the bulk, for it to have ended."""
-    end_tolerance: float = 0.7
+    end_tolerance: float = 1.5
     """Nats, on top of the usual error, by which the surrogate may be wrong at an end."""
     lost_ridge: float = 3.0
     """Nats: how widely errors scatter at a false end, where the surrogate has left the ridge."""
