@@ -14,7 +14,7 @@ TIMES = np.array([0.2, 0.5, 1.0, 2.0, 4.0])
 NOISE, DRAWS = 0.15, 39
 
 
-@np.errstate(over="ignore")  # scouts try absurd rates
+@np.errstate(over="ignore")  # tail checks try absurd rates
 def curve(theta):
     """Saturating growth, with a log-normal rate."""
     return theta[0] * (1 - np.exp(-np.exp(theta[1]) * TIMES))

@@ -4,7 +4,6 @@ import itertools
 import math
 from types import SimpleNamespace
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -148,23 +147,18 @@ def test_a_small_budget_ends_without_a_verdict(surrogate, budget):
     assert not result.converged
 
 
-def test_guesses_in_two_far_modes_are_not_called_converged():
+def test_kernel_hmc_in_two_far_modes_is_not_called_converged():
     def two(x):
         return np.logaddexp(gaussian(x - 20), gaussian(x + 20))
 
-    assert not sample(two, [[19, 19], [-19, -19]], Banana(30, 30), max_evals=3000).converged
+    assert not sample(two, [[19, 19], [-19, -19]], LITE, max_evals=3000).converged
 
 
 def test_the_surrogate_can_be_read_in_the_users_units():
-    sampler = leapfit.Sampler([5.0], bounds=[(0, None)], surrogate=LITE, ess=500, seed=0)
     truth = stats.gamma(4, scale=10)
-    while not sampler.done:
-        for request in sampler.ask():
-            sampler.tell(request.id, 3 * np.log(request.point[0]) - request.point[0] / 10)
-    run, x = sampler._run, truth.ppf(np.linspace(0.05, 0.95, 20))
-    with jax.enable_x64(True):
-        energies = np.asarray(jax.vmap(run._method.energy(run.state, run.problem))(x[:, None]))
-    assert np.std(energies + truth.logpdf(x)) < 0.3 * np.std(truth.logpdf(x))
+    result = sample(lambda x: 3 * np.log(x[0]) - x[0] / 10, [5.0], LITE, bounds=[(0, None)])
+    x = truth.ppf(np.linspace(0.05, 0.95, 20))
+    assert np.std(result._log_q(x[:, None]) - truth.logpdf(x)) < 0.3 * np.std(truth.logpdf(x))
 
 
 class Unsummed(leapfit.Energy):

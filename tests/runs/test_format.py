@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sampler.truth import z_score
+from scipy import stats
 
 import leapfit
 from leapfit.core.records import Limits, Report
@@ -41,11 +43,23 @@ def test_a_store_opens_without_jax(tmp_path):
     subprocess.run([sys.executable, "-c", code, shutil.copy(VERSION_1, tmp_path)], check=True)
 
 
-def test_a_store_with_no_state_is_not_resumed(tmp_path):
-    path = shutil.copy(VERSION_1, tmp_path)
+def test_format_1_goes_on_from_its_calls(tmp_path):
+    path, old = shutil.copy(VERSION_1, tmp_path), leapfit.load(VERSION_1)
     problem = {"names": ["mass", "angle"], "bounds": [(0, None), (-np.pi, np.pi)], "periodic": [1]}
-    with pytest.raises(leapfit.FileError, match="warm_start"):
-        leapfit.sample(lambda x: 0.0, [1, 0], chains=4, store=path, progress=False, **problem)
+
+    def log_prob(x):
+        return -0.5 * (x[0] - 1) ** 2 + np.cos(x[1]), 2 * x
+
+    with pytest.warns(leapfit.LeapfitWarning, match="goes on from its 224 calls"):
+        result = leapfit.sample(
+            log_prob, [1, 0], log_prior=lambda x: -0.1 * x[0], chains=4, store=path, ess=300,
+            progress=False, **problem,
+        )  # fmt: skip
+    assert result.converged
+    assert result.calls()[:224].iloc[:, :3].reset_index(drop=True).equals(old.calls().iloc[:, :3].reset_index(drop=True))
+    np.testing.assert_array_equal(result.draws[:, :24], old.draws)
+    np.testing.assert_array_equal(leapfit.load(path).draws, result.draws)
+    assert abs(z_score(result.draws[..., 0], stats.truncnorm(-0.9, np.inf, 0.9).mean())) < 4
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 from runs.cases import Counted, assert_same, gaussian, press_ctrl_c, run
 
 import leapfit
+from leapfit.run.run import Run
 from leapfit.store import codec
 
 
@@ -71,7 +72,7 @@ def test_resuming_with_walls_failures_and_blobs(store):
         assert [f.message for f in result.failures] == [f.message for f in expected.failures] != []
 
 
-def test_resuming_chains_that_go_at_their_own_pace(store):
+def test_resuming_kernel_hmc(store):
     settings = {"surrogate": leapfit.KernelFinite(size=20), "chains": 2, "max_evals": 700}
     expected = run(**settings)
     for _ in range(3):
@@ -163,10 +164,8 @@ def test_a_round_that_goes_differently_is_kept_and_begun_again(store, unbroken):
 
 def test_rounding_on_another_machine_wastes_no_call(store, unbroken, monkeypatch):
     interrupt(store, unbroken.n_evals - 5)
-    ask = leapfit.sampler.rounds.Batch.ask
-    monkeypatch.setattr(
-        leapfit.sampler.rounds.Batch, "ask", lambda b: [(i, x * (1 + 1e-13)) for i, x in ask(b)]
-    )
+    screen = Run._screen
+    monkeypatch.setattr(Run, "_screen", lambda run, id, x: screen(run, id, x * (1 + 1e-13)))
     result = run(counted := Counted(), store=store)
     assert len(counted.points) == 1 + 5
     np.testing.assert_allclose(result.draws, unbroken.draws, rtol=1e-9)
@@ -176,17 +175,19 @@ def test_rounding_on_another_machine_wastes_no_call(store, unbroken, monkeypatch
     "edit",
     [
         lambda fields: {"state_version": 0},
-        lambda fields: {"packed_state": fields["packed_state"].replace('"report"', '"older"')},
+        lambda fields: {"packed_state": fields["packed_state"].replace('"findings"', '"older"')},
     ],
 )
 def test_a_state_from_another_version(finished, unbroken, edit):
     edit_checkpoint(finished, edit)
     before = finished.read_bytes()
     assert_same(run(store=finished), unbroken)
-    with pytest.raises(leapfit.FileError, match=r"Nothing is lost.*warm_start"):
-        run(store=finished, ess=1000)
     assert finished.read_bytes() == before
-    assert_same(leapfit.load(finished), unbroken)
+    with pytest.warns(leapfit.LeapfitWarning, match="another version"):
+        longer = run(counted := Counted(), store=finished, ess=500)
+    assert longer.converged
+    assert points(longer) == points(unbroken) + counted.points[1:]
+    assert_same(leapfit.load(finished), longer)
 
 
 def test_a_store_is_read_while_it_is_written(store, unbroken):

@@ -35,4 +35,4 @@ def test_compiling_ahead_for_a_slow_model_changes_no_draw(unbroken):
         return gaussian(x)
 
     assert_same(run(slow_at_first), unbroken)
-    threads["leapfit-rehearsal"].join()
+    threads["leapfit-precompile"].join()

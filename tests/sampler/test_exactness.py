@@ -1,144 +1,203 @@
-"""The draws follow the true density however wrong the surrogate is."""
+"""The draws follow the true density however wrong the surrogate is.
+
+Each invariance test starts from exact draws and calls `exact_step` itself, with the very move that
+a run would give it. Its control hides the true density from the step, and must fail.
+"""
 
 import runpy
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
+from kernel.cases import Banana
 from scipy import stats
 
+import leapfit
+from leapfit.adapt.proposal import Proposal, gaussian_relevance
+from leapfit.adapt.state import surrogate_of
+from leapfit.core.geometry import Geometry, Mode
 from leapfit.core.space import Space
-from leapfit.mcmc.wander import Relief, reshape
-from leapfit.sampler.balance import thin_paths
-from leapfit.sampler.climb import Peak
-from leapfit.sampler.paths import choose_places, grow_paths
-from leapfit.sampler.surrogate import Surrogate
-from leapfit.sampler.walkers import Gait, Walkers
-from leapfit.sampler.warp import Warp
+from leapfit.core.straightening import Straightening
+from leapfit.core.transform import Transform
+from leapfit.mcmc.exact import exact_step
+from leapfit.surrogates.given import Given
+from leapfit.surrogates.values.surrogate import Values
 
-RELIEF = Relief(floor=-3, low=1, high=4, easing=0.4)
-
-
-@pytest.fixture(autouse=True)
-def _double_precision():
-    with jax.enable_x64(True):
-        yield
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # a run silences these itself
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+CHAINS = 2_000
+GAMMA, VON_MISES, NORMAL = stats.gamma(2), stats.vonmises(1.0), stats.norm()
 
 
-def gaussians(rng, *peaks):
-    space = Space.parse(2)
-    peaks = [
-        Peak(np.array(c, float), np.array(r, float), v, np.zeros(2, bool)) for c, r, v in peaks
-    ]
-    return Surrogate.at_peaks(space, Warp.around(space, np.zeros((1, 2))), peaks, rng)
+def step(x, log_p, move, n, rng, halvings=0):
+    """The chains' draws, of shape (chains, n, d), and their next states."""
+    steps = exact_step(x, log_p(x), move, n, rng, halvings)
+    new = next(steps)
+    with pytest.raises(StopIteration) as end:
+        steps.send(log_p(new.reshape(-1, x.shape[1])).reshape(len(x), n))
+    points, chains = np.concatenate([x[:, None], new], axis=1), np.arange(len(x))
+    draws, following = end.value.value
+    return points[chains[:, None], draws], points[chains, following]
 
 
-def step(x, surrogate, length, rng, accept=True, halvings=0):
-    """One round for a standard normal. Gives (chains, length, 2)."""
-    stride = partial(Walkers(surrogate, rng).stride, relief=RELIEF, gait=Gait(0.9, 2, moves=1))
-    grown = grow_paths(x, ((length + 1) << halvings) - 1, stride, rng)
-    path, places = thin_paths(*grown, halvings, rng)
-    assert np.array_equal(path[np.arange(len(x)), places], x)
-    flat = path.reshape(-1, 2)
-    log_weights = reshape(RELIEF, surrogate.energies(flat), np) - 0.5 * (flat**2).sum(1)
-    chosen = choose_places(accept * log_weights.reshape(path.shape[:2]), places, rng)
-    return np.take_along_axis(path, chosen[..., None], axis=1)
+def assert_invariant(truths, move, log_q, rng, n=3, halvings=0):
+    def log_p(x):
+        return sum(truth.logpdf(column) for truth, column in zip(truths, x.T, strict=True))
+
+    def least_p_value(log_density):
+        x = start = np.column_stack([truth.rvs(CHAINS, random_state=rng) for truth in truths])
+        for _ in range(3):
+            draws, x = step(x, log_density, move, n, rng, halvings)
+        assert (x != start).any(1).mean() > 0.5
+        columns = [(rows[:, i], truth.cdf) for rows in (x, draws[:, -1]) for i, truth in enumerate(truths)]
+        return min(stats.kstest(*column).pvalue for column in columns)
+
+    assert least_p_value(log_p) > 3e-4
+    assert least_p_value(log_q) < 1e-8
 
 
-def least_p_value(x):
-    tests = [(x[:, 0], "norm", ()), (x[:, 1], "norm", ()), ((x**2).sum(1), "chi2", (2,))]
-    return min(stats.kstest(*test).pvalue for test in tests)
+def assert_proposal_is_invariant(truths, surrogate, rng, **options):
+    dim = len(truths)
+    starts = np.vstack([whitening.draw(100, rng) for whitening in surrogate.geometry.whitenings])
+    lowest = surrogate.energy(starts).min()
+    proposal = Proposal.tuned(surrogate, starts, np.arange(dim), lowest, gaussian_relevance(lowest, dim), rng)
+    move = proposal.move(rng, share=0.25)  # short, so that reversibility matters
+    assert_invariant(truths, move, lambda x: proposal.log_density(x, proposal.cool), rng, **options)
 
 
-@pytest.mark.parametrize(("length", "halvings"), [(1, 0), (5, 0), (2, 2)])
-@pytest.mark.parametrize("accept", [True, False])
-def test_exact_draws_stay_exact_under_a_wrong_surrogate(length, halvings, accept):
-    rng = np.random.default_rng(0)
-    wrong = gaussians(rng, ([1, -0.5], [[0.7, 0], [0.9, 1.5]], 0))
-    x = rng.normal(size=(2_000, 2))
-    for _ in range(4):
-        x = step(x, wrong, length, rng, accept, halvings)[:, (length - 1) // 2]
-    assert (least_p_value(x) > 1e-3) == accept
+def geometry(space, *modes, transform=None):
+    modes = [Mode(np.array(c, float), np.array(r, float), 0.0, np.zeros(2, bool)) for c, r in modes]
+    return Geometry.at(space, transform or Transform.around(space, np.ones((1, 2))), modes)
 
 
-@pytest.mark.parametrize("accept", [True, False])
-def test_jumps_between_wrong_modes_keep_draws_exact(accept):
+@pytest.mark.parametrize(("n", "halvings"), [(1, 0), (5, 0), (2, 2)])
+def test_a_wrong_network_in_bent_coordinates(n, halvings):
+    rng, space = np.random.default_rng(0), Space.parse(2, [(0, None), (None, None)])
+    t = rng.normal(size=200)
+    bent = Straightening.fit(np.c_[2 + t, 0.5 * t**2 + 0.3 * rng.normal(size=200)], np.arange(2), rng)
+    transform = replace(Transform.around(space, np.ones((1, 2))), straightening=bent)
+    wrong = geometry(space, ([0.5, -0.5], [[1.5, 0], [0.9, 1.5]]), transform=transform)
+    assert_proposal_is_invariant([GAMMA, NORMAL], Values.gaussians(wrong, [0], rng), rng, n=n, halvings=halvings)
+
+
+def test_jumps_between_wrong_modes():
     rng = np.random.default_rng(1)
-    wrong = gaussians(rng, ([1, 1], 0.4 * np.eye(2), 1), ([-1, 0], [[1.5, 0], [1, 0.7]], 0))
-    x = rng.normal(size=(3_000, 2))
-    for _ in range(4):
-        x = step(x, wrong, 2, rng, accept)[:, 0]
-    assert (least_p_value(x) > 1e-3) == accept
+    wrong = geometry(Space.parse(2), ([1, 1], 0.4 * np.eye(2)), ([-1, 0], [[1.5, 0], [1, 0.7]]))
+    assert_proposal_is_invariant([NORMAL, NORMAL], Values.gaussians(wrong, [0, 1], rng), rng)
 
 
-def test_thinning_is_blind_to_the_head():
-    paths = np.random.default_rng(0).standard_cauchy((1, 12, 3))
-    groups = set()
-    for place in range(12):
-        kept, _ = thin_paths(paths, np.array([place]), 1, np.random.default_rng(1))
-        groups.add(tuple(kept[0, :, 0]))
-    assert len(groups) == 2
-    assert sorted(np.concatenate([*groups])) == sorted(paths[0, :, 0])
+def test_a_wrong_given_energy_with_a_bound_and_a_period():
+    rng, space = np.random.default_rng(2), Space.parse(2, [(0, None), (-np.pi, np.pi)], periodic=[1])
+    wrong = geometry(space, ([1, 0], [[1, 0], [0.5, 0.8]]))
+    given = Given(geometry=wrong, given=Banana(scale=1.5, width=2.0, bend=0.4), levels=(0.0,))
+    assert_proposal_is_invariant([GAMMA, VON_MISES], given, rng)
 
 
-def test_a_thinned_path_has_nearly_the_moments_of_the_whole():
-    rng, chains = np.random.default_rng(0), 200
-    paths = rng.normal(size=(chains, 256, 4))
-    kept, _ = thin_paths(paths * [1e-30, 1, 1, 1e30], rng.integers(256, size=chains), 3, rng)
+def learned_from_another_model(answer, x0, **options):
+    sampler = leapfit.Sampler(x0, seed=0, **options)
+    while not hasattr(sampler._run.state, "current"):
+        for request in sampler.ask():
+            sampler.tell(request.id, answer(request.point))
+    return sampler._run.state
 
-    def worth(x):
-        return 2 / np.mean(x.mean(1) ** 2 + ((x**2).mean(1) - 1) ** 2 / 2)
 
-    assert worth(kept / [1e-30, 1, 1, 1e30]) == pytest.approx(256, rel=0.2)
-    assert worth(paths[:, ::8]) == pytest.approx(32, rel=0.2)
+@pytest.mark.parametrize("periodic", [False, True])
+def test_an_emulator_of_the_wrong_simulator_with_fast_and_slow_parameters(periodic):
+    """The right simulator would give x[0] itself, and so x[1] would be independent of it."""
+
+    def log_prob(x, outputs):
+        fast = np.cos(x[1]) if periodic else -x[1] ** 2 / 2
+        return np.log(x[0]) - outputs[0] + fast + np.sin(x[1]) * (outputs[0] - x[0])
+
+    bounds = [(0, None), (-np.pi, np.pi) if periodic else (None, None)]
+    options = {"log_prob": log_prob, "slow": [0], "bounds": bounds, "periodic": [1] * periodic}
+    proposal = learned_from_another_model(lambda x: 0.6 * x + np.sin(2 * x), [1, 0], **options).warm_up.proposal
+    rng, truths = np.random.default_rng(3), [GAMMA, VON_MISES if periodic else NORMAL]
+    assert_invariant(truths, proposal.move(rng, 0.25), lambda x: proposal.log_density(x, proposal.cool), rng)
+
+
+def test_the_move_of_kernel_hmc_on_wrong_kernels():
+    def other(x):
+        return -((x[0] - 1) ** 2) - x[1] ** 2 / 8
+
+    options = {"surrogate": leapfit.KernelLite(size=60), "bounds": [(0, None), (None, None)]}
+    kernels, rng = surrogate_of(learned_from_another_model(other, [1, 0], **options)), np.random.default_rng(4)
+    assert_invariant([GAMMA, NORMAL], kernels.own_move(rng), lambda x: other(x.T), rng, n=1)
+
+
+def test_a_kernel_that_is_reversible_for_nothing():
+    """Only its ratio need be known: this one drifts."""
+    rng = np.random.default_rng(5)
+
+    def drift(x):
+        y = x + 0.3 + rng.normal(size=x.shape)
+        return y, (NORMAL.logpdf(x - y - 0.3) - NORMAL.logpdf(y - x - 0.3)).sum(1)
+
+    assert_invariant([NORMAL, NORMAL], drift, lambda x: -np.sum((x - 1) ** 2, 1), rng, n=6)
 
 
 def test_one_new_point_is_accepted_as_metropolis_would():
-    rng, count = np.random.default_rng(2), 20_000
+    rng, x = np.random.default_rng(2), np.zeros((20_000, 1))
     for ratio in (0.1, 0.7, 3.0):
-        log_weights = np.tile([0, np.log(ratio)], (count, 1))
-        moved = choose_places(log_weights, np.zeros(count, int), rng).mean()
-        assert moved == pytest.approx(min(ratio, 1), abs=4 * 0.5 / count**0.5)
+        flip = lambda x: (1 - x, np.zeros(len(x)))  # noqa: E731
+        _, moved = step(x, lambda x, ratio=ratio: x[:, 0] * np.log(ratio), flip, 1, rng)
+        assert moved.mean() == pytest.approx(min(ratio, 1), abs=4 * 0.5 / len(x) ** 0.5)
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_every_draw_of_a_round_keeps_the_weights(seed):
+def test_every_draw_of_a_path_follows_a_discrete_truth(seed):
     rng, count = np.random.default_rng(seed), 5_000
-    weights = rng.dirichlet(np.ones(5))
-    log_weights = np.tile(np.r_[np.log(weights), -np.inf], (count, 1))
-    for column in choose_places(log_weights, rng.choice(5, count, p=weights), rng).T:
-        counts = np.bincount(column, minlength=6)
+    weights = np.r_[rng.dirichlet(np.ones(5)), 0]
+
+    def hop(x):
+        return (x + rng.choice([-1, 1], x.shape)) % 6, np.zeros(len(x))
+
+    x = rng.choice(6, (count, 1), p=weights).astype(float)
+    draws, _ = step(x, lambda x: np.log(weights[x[:, 0].astype(int)]), hop, 5, rng, halvings=seed % 2)
+    for column in draws[..., 0].T:
+        counts = np.bincount(column.astype(int), minlength=6)
         assert counts[5] == 0
-        assert stats.chisquare(counts[:5], count * weights).pvalue > 1e-4
+        assert stats.chisquare(counts[:5], count * weights[:5]).pvalue > 1e-4
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_the_warp_inverts_and_has_the_stated_jacobian(seed):
-    rng = np.random.default_rng(seed)
-    scale = 10 ** rng.uniform(-30, 30, 4)
-    low, high = scale * [-np.inf, 1, -np.inf, -2], scale * [np.inf, np.inf, 3, 5]
-    warp = Warp(low, high, scale * 10 ** rng.uniform(-1, 2, 4))
-    x = scale * rng.uniform(1.001, 2.999, 4)
-    u, h = warp.free(x), 1e-5 * warp.bend
-    np.testing.assert_allclose(warp.bounded(u), x, rtol=1e-9)
-    slopes = (warp.bounded(u + h) - warp.bounded(u - h)) / (2 * h)
-    assert warp.log_jacobian(x) == pytest.approx(np.log(slopes).sum(), abs=1e-5)
+def test_a_balanced_path_has_nearly_the_moments_of_one_eight_times_as_long():
+    rng, scale = np.random.default_rng(0), np.array([1e-30, 1, 1, 1e30])
+
+    def log_p(x):
+        return -np.sum((x / scale) ** 2, axis=1) / 2
+
+    def independent(x):
+        y = scale * rng.normal(size=x.shape)
+        return y, log_p(x) - log_p(y)
+
+    def worth(halvings):
+        x = scale * rng.normal(size=(200, 4))
+        z = np.concatenate([x[:, None], step(x, log_p, independent, 31, rng, halvings)[0]], 1) / scale
+        return 2 / np.mean(z.mean(1) ** 2 + ((z**2).mean(1) - 1) ** 2 / 2)
+
+    assert worth(3) == pytest.approx(256, rel=0.2)
+    assert worth(0) == pytest.approx(32, rel=0.2)
 
 
-@pytest.mark.parametrize("side", [1, -1])
-def test_the_warp_holds_as_close_to_a_bound_as_floating_point_goes(side):
-    warp = Warp(*np.sort([[0.0], [side * np.inf]], axis=0), np.array([0.125]))
-    depths = np.linspace(50, 725, 28)  # in bends: the last is 1e-316 from the bound
-    u = -side * warp.bend * depths[:, None]
-    x = warp.bounded(u)
-    np.testing.assert_allclose(warp.free(x), u, rtol=1e-8)
-    np.testing.assert_allclose(warp.log_jacobian(x), -depths, rtol=1e-8)
+def test_two_seeds_share_no_call_seed():
+    def seeds(seed):
+        sampler, found = leapfit.Sampler([1, 1], seed=seed), []
+        while len(found) < 200:
+            for request in sampler.ask():
+                found.append(request.seed)
+                sampler.tell(request.id, -request.point @ request.point)
+        return found
+
+    both = seeds(0) + seeds(1)
+    assert len(set(both)) == len(both)
 
 
-def test_ranks_of_the_truth_are_uniform():
-    benchmark = runpy.run_path(Path(__file__).parents[2] / "benchmarks/sample_calibration.py")
-    runs = [benchmark["simulate"](seed) for seed in range(20)]
-    assert benchmark["p_values"](runs).min() > 0.003
-    assert benchmark["p_values"](benchmark["narrowed"](runs, 0.1)).min() < 0.003
+def test_whole_runs_show_no_bias():
+    benchmark = runpy.run_path(BENCHMARKS / "sample_exactness.py")
+    runs = [benchmark["run"]("skewed", seed, ess=200) for seed in range(16)]
+    found = benchmark["summarise"](runs)
+    assert max(found["bias"], found["bias of every fifth"], found["evidence bias"]) < 4
+    assert 0.4 < found["scatter"] < 1.5
+    narrowed = [benchmark["run"]("skewed", seed, ess=200, narrowing=0.8) for seed in range(4)]
+    assert benchmark["summarise"](narrowed)["bias"] > 4

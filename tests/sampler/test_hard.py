@@ -1,14 +1,16 @@
 """Posteriors that defeat a naive warm-up, and a verdict that must stay true."""
 
 import math
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from sampler.truth import assert_evidence, assert_exact, normal, sample, worst_z, z_score
 
 import leapfit
-from leapfit.sampler import coverage, evidence, schedule, strays
+from leapfit.adapt.state import Sampling
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -54,6 +56,37 @@ def test_both_arms_of_a_thin_curved_ridge_are_found(seed):
     assert_evidence(result, LOG_2PI - math.log(10))
 
 
+def test_a_ridge_that_winds_is_followed_to_its_ends():
+    """The surrogate's own continuation of it ends early, where the true one bends away."""
+    benchmark = runpy.run_path(Path(__file__).parents[2] / "benchmarks/sample_ridges.py")
+    found = benchmark["run"]("sine", seed=0, ess=400)
+    assert found["converged"]
+    assert found["worst"] < 4
+
+
+def test_a_thread_a_hundred_times_longer_than_it_looks_from_its_top():
+    def log_prob(x):
+        return normal(np.r_[x[0], 3_000 * (x[1] - np.exp(x[0] / 2)), x[2] - x[1]])
+
+    result = sample(log_prob, [1, 1.6, 0])
+    assert result.converged
+    assert worst_z(result.draws[..., :1], 0, 1) < 4 < worst_z(result.draws[..., :1], 0, 1.35)
+    assert_evidence(result, 1.5 * LOG_2PI - math.log(3_000))
+
+
+@pytest.mark.parametrize(("penalty", "guess"), [(-1e300, [1, 1]), (-1e18, [-0.5, 1]), (-1e10, [-0.5, 1])])
+def test_a_large_constant_is_taken_for_minus_infinity(penalty, guess):
+    result = sample(lambda x: penalty if x[0] < 0 else normal(x), guess)
+    assert_exact(result, [math.sqrt(2 / math.pi), 0], [math.sqrt(1 - 2 / math.pi), 1])
+    assert_evidence(result, math.log(math.pi))
+    assert result.n_evals < 2_000
+
+
+def test_a_guess_far_out_on_a_flat_penalty_is_named():
+    with pytest.raises(leapfit.ModelError, match=r"flat penalty -1e\+10 at x0"):
+        sample(lambda x: normal(x) if x[0] > 1e3 else -1e10, [1, 1])
+
+
 def test_a_guess_in_a_worthless_mode_does_not_spoil_the_rest():
     def log_prob(x):
         return np.logaddexp(normal(x), normal(x - 30) - 40)
@@ -61,7 +94,7 @@ def test_a_guess_in_a_worthless_mode_does_not_spoil_the_rest():
     assert_exact(sample(log_prob, [[30, 30], [8, 8]]), 0, 1)
 
 
-def test_a_climb_that_ends_in_a_minor_mode_is_begun_again():
+def test_an_optimisation_that_ends_in_a_minor_mode_is_begun_again():
     def log_prob(x):
         return np.logaddexp(normal(x), 40 - 12 * np.log1p(np.sum((x - 4) ** 2) / 0.5))
 
@@ -71,12 +104,11 @@ def test_a_climb_that_ends_in_a_minor_mode_is_begun_again():
     assert result.n_evals < 4000
 
 
-def test_a_call_above_every_climb_gives_a_better_mode_away(monkeypatch):
+def test_a_call_far_above_the_mode_gives_a_better_one_away():
     def log_prob(x):
         rugged = normal(x) + 3 * np.sin(40 * x).sum() * (x @ x > 1)
         return rugged if x[0] < 3 else 100 + normal(x - 8)
 
-    monkeypatch.setattr(strays, "_ASTONISHING", math.inf)  # so no scout gives it away first
     result = sample(log_prob, np.zeros(4))
     assert_exact(result, 8, 1)
     assert "minor mode" in result.summary()
@@ -97,34 +129,27 @@ def test_a_region_that_the_surrogate_has_never_seen_is_entered():
     assert_exact(result, 0, 5**0.5)
 
 
-def run_with_a_narrow_surrogate(monkeypatch, mend, strand=False):
-    """Once draws are about to be kept, squeeze the surrogate to a third of its width in x1.
-
-    Chance leaves a chain in the tail that this cuts off in most runs, and `strand` in all.
-    """
-    sampler, planted = leapfit.Sampler([1, 1], ess=100, max_evals=3_000, seed=0), False
+def run_with_a_narrow_surrogate(calls_left):
+    """Once it has passed its tail checks, squeeze the surrogate to a third of its width in x1."""
+    sampler, planted = leapfit.Sampler([1, 1], ess=400, seed=0), False
     run = sampler._run
     end_round = run._end_round
 
-    def plant():
+    def plant(state, report):
         nonlocal planted
-        state = run._round.state
-        if state.keeping and not planted:
-            mode = state.guide.surrogate.modes[0]
-            along = mode.frame.root[1] / np.linalg.norm(mode.frame.root[1])
-            base = mode.base.copy()
+        if isinstance(state, Sampling) and not planted:
+            proposal = state.warm_up.proposal
+            (net,) = proposal.surrogate.networks
+            along = net.whitening.root[1] / np.linalg.norm(net.whitening.root[1])
+            base = net.base.copy()
             base[:, :2] += 2 * np.outer(base[:, :2] @ along, along)
-            surrogate = replace(state.guide.surrogate, modes=(mode._replace(base=base),))
-            guide = replace(state.guide, surrogate=surrogate, trial=state.guide.trial / [1, 3])
-            if strand:
-                in_tail = np.linalg.norm(np.abs(run.calls.points) - [0, 3], axis=1).argmin()
-                state = replace(state, heads=np.r_[in_tail, state.heads[1:]])
-            run._round.state, planted = replace(state, guide=guide, previous=guide), True
-            if not mend:
-                monkeypatch.setattr(schedule, "refit_due", lambda *_: False)
-        end_round()
+            narrow = replace(proposal.surrogate, networks=(net._replace(base=base),))
+            proposal = replace(proposal, surrogate=narrow)
+            state, planted = replace(state, warm_up=replace(state.warm_up, proposal=proposal)), True
+            run.limits = run.limits._replace(max_evals=run.calls.n_evals + calls_left)
+        end_round(state, report)
 
-    monkeypatch.setattr(run, "_end_round", plant)
+    run._end_round = plant
     while not sampler.done:
         for request in sampler.ask():
             sampler.tell(request.id, normal(request.point))
@@ -132,31 +157,16 @@ def run_with_a_narrow_surrogate(monkeypatch, mend, strand=False):
     return sampler.result()
 
 
-def test_the_verdict_catches_a_planted_narrow_surrogate(monkeypatch):
-    result = run_with_a_narrow_surrogate(monkeypatch, mend=False)
+def test_the_verdict_catches_a_planted_narrow_surrogate():
+    result = run_with_a_narrow_surrogate(calls_left=900)
     assert not result.converged
     assert "found mass that the surrogate lacks" in result.reasons[0]
 
 
-def test_only_a_narrow_surrogate_leaves_chains_stuck(monkeypatch):
-    verdicts, stuck = [], schedule._stuck
-    monkeypatch.setattr(schedule, "_stuck", lambda *a: verdicts.append(stuck(*a)) or verdicts[-1])
-    run_with_a_narrow_surrogate(monkeypatch, mend=True, strand=True)
-    assert verdicts[0]
-    assert not verdicts[-1]
-
-
-def test_a_planted_narrow_surrogate_is_mended(monkeypatch):
-    result = run_with_a_narrow_surrogate(monkeypatch, mend=True)
-    assert result.converged
-    assert worst_z(result.draws, 0, 1) < 4
-
-
-def test_a_bridge_that_runs_out_of_steps_costs_only_the_evidence(monkeypatch):
-    monkeypatch.setattr(evidence, "_MOST_WORK", 100)
-    result = sample(normal, [1, 1])
+def test_with_calls_to_spare_it_is_mended_and_its_draws_are_dropped():
+    result = run_with_a_narrow_surrogate(calls_left=5_000)
     assert_exact(result, 0, 1)
-    assert math.isnan(result.log_evidence)
+    assert (result.calls()["stage"] == "sampling").sum() > result.log_prob.size + 400
 
 
 def test_a_hopeless_surrogate_gives_no_evidence():
@@ -165,12 +175,3 @@ def test_a_hopeless_surrogate_gives_no_evidence():
     assert not result.converged
     assert result.draws.size
     assert math.isnan(result.log_evidence)
-
-
-def test_one_chains_stay_in_a_tail_does_not_discredit_earlier_draws():
-    log_weights = np.random.default_rng(0).normal(size=(16, 19)) / 4
-    stay, spread = log_weights.copy(), log_weights.copy()
-    stay[0] += 10
-    spread[:, 0] += 10
-    assert not coverage.chains_find_mass(stay, noise=0)
-    assert coverage.chains_find_mass(spread, noise=0)

@@ -78,7 +78,7 @@ def test_modes_get_their_weights(x0, options):
     assert ("multimodal=True" in result.summary()) == (not options)
 
 
-def test_a_scout_that_meets_a_second_mode_says_so():
+def test_a_blind_check_that_meets_a_second_mode_says_so():
     def log_prob(x):
         return np.logaddexp(normal(x), normal((x - [9, 0]) / [0.7, 4]) - 1)
 

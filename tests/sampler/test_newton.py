@@ -1,23 +1,23 @@
-"""The scales that a climb finds through noise, against a Gaussian's own."""
+"""The scales that Newton's method finds through noise, against a Gaussian's own."""
 
 import numpy as np
 import pytest
 
-from leapfit.sampler.climb import climb
+from leapfit.adapt.newton import maximise
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # a run silences these itself
 DIM, NOISE = 6, 0.5
 
 
 def scales(start, first_error, errors):
-    """Of the peak found on a standard normal. `errors(n)` is added to each batch of n values."""
+    """Of the mode found on a standard normal. `errors(n)` is added to each batch of n values."""
     start = np.full(DIM, start)
     value = first_error - start @ start / 2
-    quest = climb(start, value, np.eye(DIM) / 100, np.full(DIM, np.inf), NOISE, budget=500)
-    points = next(quest)
+    search = maximise(start, value, np.eye(DIM) / 100, np.full(DIM, np.inf), NOISE, budget=500)
+    points = next(search)
     while True:
         try:
-            points = quest.send(errors(len(points)) - np.sum(points**2, axis=1) / 2)
+            points = search.send(errors(len(points)) - np.sum(points**2, axis=1) / 2)
         except StopIteration as end:
             return np.linalg.svd(end.value.root)[1]
 
