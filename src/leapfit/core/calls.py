@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .free import FreeCoordinates
 from .outputs import Layout, Outputs
 from .records import Answer, Failure
 
@@ -26,9 +28,17 @@ class Calls:
     """A table with a row for each id.
 
     A point that the bounds or `log_prior` rule out has a row too, but is not `called`.
+    With `coordinates`, points and densities are in those, and each row has the user's point too.
     """
 
-    def __init__(self, dim: int) -> None:
+    def __init__(self, dim: int, coordinates: FreeCoordinates | None = None) -> None:
+        self.coordinates = coordinates
+        self.source: Calls | None = None  # of a table that `as_posed` made
+        posed = (
+            [("posed", float, (coordinates.posed.dim,)), ("log_jacobian", float)]
+            if coordinates
+            else []
+        )
         self._rows = np.zeros(
             0,
             dtype=[
@@ -40,6 +50,7 @@ class Calls:
                 ("phase", "U8"),
                 ("called", bool),
                 ("seed", np.int64),
+                *posed,
             ],
         )
         self._length = 0
@@ -72,6 +83,8 @@ class Calls:
             self._rows = np.concatenate([self._rows, spare])
         self.rows["log_prob"][first:] = np.nan
         self.rows["phase"][first:] = phase
+        if self.coordinates:  # until the run has located them
+            self.rows["posed"][first:] = self.rows["log_jacobian"][first:] = np.nan
         return np.arange(first, self._length)
 
     def place(self, id: int, point: np.ndarray, log_prior: float, seed: int = 0) -> None:
@@ -88,8 +101,11 @@ class Calls:
         if answer.failure is not None:
             self.failures[answer.id] = answer.failure
         if answer.outputs is not None:
-            self.outputs = self.outputs or Outputs(Layout.of(answer.outputs))
-            self.outputs.add(answer.id, self.outputs.layout.flatten(answer.outputs))
+            layout = Layout.of(answer.outputs)
+            # It can change only while no call has worked, when the user mends the simulator.
+            if self.outputs is None or self.outputs.layout != layout:
+                self.outputs = Outputs(layout)
+            self.outputs.add(answer.id, layout.flatten(answer.outputs))
 
     def answer(self, id: int) -> Answer:
         """As it was recorded."""
@@ -112,7 +128,7 @@ class Calls:
 
     def take(self, ids: np.ndarray) -> Calls:
         """A table of these rows alone, numbered from 0."""
-        taken = Calls(self.points.shape[1])
+        taken = Calls(self.points.shape[1], self.coordinates)
         taken._rows, taken._length = self.rows[ids], len(ids)
         taken.n_evals = int(taken.rows["called"].sum())
         taken.outputs = self.outputs and self.outputs.take(ids)
@@ -121,6 +137,25 @@ class Calls:
             if old:
                 new.update((i, old[id]) for i, id in enumerate(ids.tolist()) if id in old)
         return taken
+
+    def as_posed(self) -> Calls:
+        """In the user's units."""
+        if self.coordinates is None:
+            return self
+        posed = self.moved(self.rows["posed"], -self.rows["log_jacobian"])
+        posed.source = self
+        return posed
+
+    def moved(self, points: np.ndarray, log_jacobian: np.ndarray) -> Calls:
+        """The same rows in other coordinates. The Jacobian is of the present ones by those."""
+        moved = copy.copy(self)
+        moved.coordinates = moved.source = None
+        moved._rows = np.zeros(len(self), Calls(points.shape[1])._rows.dtype)
+        for name in moved._rows.dtype.names or ():
+            moved._rows[name] = points if name == "point" else self.rows[name]
+        moved._rows["log_prior"] += log_jacobian
+        moved.blobs, moved.failures = dict(self.blobs), dict(self.failures)
+        return moved
 
     def table(self, names: Sequence[str]) -> pd.DataFrame:
         """The rows that cost a call."""

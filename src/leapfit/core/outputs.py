@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from .errors import FileError
+
 MAX_OUTPUTS = 2_000_000  # numbers in one call
 _IN_MEMORY_BYTES = 2**26
 
@@ -104,8 +106,15 @@ class _Spool:
 
     def append(self, row: np.ndarray) -> int:
         with self._lock:
-            place = self._file.seek(0, 2)
-            self._file.write(np.asarray(row, dtype=float).tobytes())
+            try:
+                place = self._file.seek(0, 2)
+                self._file.write(np.asarray(row, dtype=float).tobytes())
+                self._file.flush()
+            except OSError as error:
+                raise FileError(
+                    f"The simulator's outputs cannot be written to {tempfile.gettempdir()} "
+                    f"({error.strerror}). Set TMPDIR to a folder with more room, or return fewer."
+                ) from None
         return place
 
     def read_into(self, row: np.ndarray, place: int) -> None:

@@ -51,7 +51,7 @@ class BlackBox:
             raise InputError("args must be a tuple or a list. For one argument, write (data,).")
         self.function, self.args, self.kwargs = function, tuple(args or ()), dict(kwargs or {})
         self.vectorize, self.name = vectorize, name
-        self._takes_rng = _has_free_rng(function, self.args, self.kwargs)
+        self.takes_rng = _has_free_rng(function, self.args, self.kwargs)
 
     def answers(self, requests: Sequence[Request]) -> Iterator[Answer]:
         """Evaluate here, giving each answer as soon as it is known."""
@@ -80,7 +80,7 @@ class BlackBox:
         ]
 
     def call(self, x: np.ndarray, seed: int) -> tuple[Any, float]:
-        extra = {"rng": np.random.default_rng(seed)} if self._takes_rng else {}
+        extra = {"rng": np.random.default_rng(seed)} if self.takes_rng else {}
         began = time.perf_counter()
         try:
             outcome = self.function(x, *self.args, **self.kwargs, **extra)
@@ -173,6 +173,7 @@ def _as_outputs(raw: Any) -> Any:
                 "imaginary parts of complex numbers apart."
             ) from None
 
+    raw = _by_column(raw)
     outputs = {k: floats(v) for k, v in raw.items()} if isinstance(raw, Mapping) else floats(raw)
     size = sum(part.size for part in (outputs.values() if isinstance(outputs, dict) else [outputs]))
     if not 0 < size <= MAX_OUTPUTS:
@@ -183,10 +184,20 @@ def _as_outputs(raw: Any) -> Any:
     return outputs
 
 
+def _by_column(raw: Any) -> Any:
+    """As an array, a table would lose its headings, and could meet the data in another order."""
+    headings = list(getattr(raw, "columns", ()))
+    if any(isinstance(heading, str) for heading in headings) and len(set(headings)) == len(
+        headings
+    ):
+        return {heading: raw[heading] for heading in headings}
+    return np.asarray(raw) if headings else raw
+
+
 def _split_outputs(outcome: Any, count: int) -> list[Any]:
-    if not isinstance(outcome, Mapping):
+    if not isinstance(outcome := _by_column(outcome), Mapping):
         return _split(list(outcome) if isinstance(outcome, tuple) else outcome, count)
-    columns = [_split(column, count) for column in outcome.values()]
+    columns = [_split_outputs(column, count) for column in outcome.values()]
     return [dict(zip(outcome, row, strict=True)) for row in zip(*columns, strict=True)]
 
 

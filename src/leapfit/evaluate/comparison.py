@@ -28,6 +28,7 @@ class Comparison:
         """`data` are those of a ready likelihood, to be kept with the run."""
         box = BlackBox(log_prob, args, kwargs)
         self.function, self._args, self._kwargs = log_prob, box.args, box.kwargs
+        self._takes_rng = BlackBox(log_prob, (None, *box.args), kwargs).takes_rng
         self._log_prior, self.data = log_prior, data
         self.layout: Layout | None = None  # known from the first outputs on
         _check_signature(log_prob, box.args, box.kwargs)
@@ -42,13 +43,13 @@ class Comparison:
         if simulated.failure:
             return failed(simulated.failure), None
         outputs = simulated.outputs
-        if isinstance(outputs, np.ndarray) and not outputs.ndim and not np.isfinite(outputs):
-            # A bare NaN is a common way to give up. It stands for all the outputs.
+        if isinstance(outputs, np.ndarray) and outputs.size == 1 and not np.isfinite(outputs).any():
+            # A lone NaN is a common way to give up. It stands for all the outputs.
             if self.layout is None:
                 return failed(
                     Failure(request.point, "nan", f"The simulator returned {outputs}")
                 ), None
-            outputs = self.layout.unflatten(np.full(self.layout.size, outputs))
+            outputs = self.layout.unflatten(np.full(self.layout.size, outputs.item()))
         layout = Layout.of(outputs)
         if layout != (self.layout or layout):
             message = f"The simulator returned {layout}, after {self.layout} in earlier calls."
@@ -77,6 +78,8 @@ class Comparison:
         function, args, kwargs = self.function, self._args, self._kwargs
         unflatten, values = self.layout.unflatten, np.full(len(x), np.nan)
         for i, (point, flat) in enumerate(zip(x.copy(), outputs.copy(), strict=True)):
+            if self._takes_rng:  # a surrogate must be one fixed function
+                kwargs = kwargs | {"rng": np.random.default_rng(0)}
             try:
                 values[i] = _number(self._log_prior(point.copy())) if self._log_prior else 0.0
                 if values[i] > -math.inf:

@@ -22,7 +22,9 @@ TABLES = (
     )""",
 )
 # Format 2 adds this, and nothing else. A store of format 1 gets it when it is first written to.
-OUTPUTS_TABLE = "CREATE TABLE outputs (id INTEGER PRIMARY KEY, numbers BLOB NOT NULL, checksum INTEGER NOT NULL)"
+OUTPUTS_TABLE = """CREATE TABLE outputs (
+    id INTEGER PRIMARY KEY, numbers BLOB NOT NULL, checksum INTEGER NOT NULL
+)"""
 
 _PATIENCE_SECONDS = 120
 _LOCK_FAULTS = {

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..core.calls import Calls
 from ..core.errors import InputError
+from ..core.outputs import Layout
 from ..core.problem import Problem
 from . import codec
 from .database import (
@@ -62,11 +63,14 @@ class Store:
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA fullfsync = ON")  # macOS's fsync stops at the drive's cache
         self._settled = self.saved.progress.settled if self.saved else 0
+        outputs = self.saved.calls.outputs if self.saved else None
+        self._layout = outputs.layout if outputs else None
         self._data: object = None  # as last written
 
     def add(self, calls: Calls, ids: Sequence[int]) -> None:
         with self._transaction():
             self._insert(calls, ids)
+        self._layout = _layout_of(calls)
 
     def save(
         self,
@@ -88,13 +92,12 @@ class Store:
         with self._transaction():
             if renumbered:
                 self._connection.execute("DELETE FROM calls WHERE id >= ?", [self._settled])
-                first = self._settled if calls.outputs else 0
-                self._connection.execute("DELETE FROM outputs WHERE id >= ?", [first])
+                self._connection.execute("DELETE FROM outputs WHERE id >= ?", [self._settled])
             else:  # only the rows that cost no call have waited until now
                 ids = ids[~calls.rows["called"][ids]]
             self._insert(calls, ids.tolist())
             self._write(documents)
-        self._settled, self._data = progress.settled, calls.data
+        self._settled, self._data, self._layout = progress.settled, calls.data, _layout_of(calls)
 
     def close(self) -> None:
         with contextlib.suppress(sqlite3.Error):
@@ -112,10 +115,13 @@ class Store:
     def _insert(self, calls: Calls, ids: Sequence[int]) -> None:
         rows = (to_row(calls, id) for id in ids)
         self._connection.executemany("INSERT INTO calls VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)", rows)
+        if (layout := _layout_of(calls)) != self._layout:  # the first, or a mended simulator's
+            self._connection.execute("DELETE FROM outputs")
+            self._connection.execute("DELETE FROM documents WHERE name = 'layout'")
+            self._write({"layout": codec.dumps(codec.fields_of(layout))} if layout else {})
         if outputs := calls.outputs:
             rows = (to_output_row(outputs, id) for id in ids if id in outputs)
             self._connection.executemany("INSERT INTO outputs VALUES (?, ?, ?)", rows)
-            self._write({"layout": codec.dumps(codec.fields_of(outputs.layout))})
 
     def _write(self, documents: dict[str, str]) -> None:
         self._connection.executemany(
@@ -136,3 +142,7 @@ class Store:
     def _data_version(self) -> int:
         """Changes whenever another connection writes."""
         return self._connection.execute("PRAGMA data_version").fetchone()[0]
+
+
+def _layout_of(calls: Calls) -> Layout | None:
+    return calls.outputs.layout if calls.outputs else None
