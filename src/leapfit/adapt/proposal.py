@@ -14,7 +14,7 @@ from ..mcmc.exact import Move
 from ..mcmc.tempering import Tempering
 from ..surrogates.protocol import Relevance, Surrogate
 from .newton import solve
-from .ridges import can_follow, follow
+from .ridges import MOST_SLICES, can_follow, follow
 
 
 
@@ -35,6 +35,7 @@ class Proposal:
     hot_pool: np.ndarray
     hot_weights: np.ndarray  # that turn it into draws of the surrogate itself; they sum to 1
     pool: np.ndarray  # such draws
+    ridge_ends: np.ndarray  # a point at each end of its ridges, or NaN
 
     @classmethod
     def tuned(
@@ -52,7 +53,7 @@ class Proposal:
         """
         geometry, floor = surrogate.geometry, lowest - SETTINGS.floor_depth
         hot, plain = Tempering(floor, floor, earlier.reach, _easing(earlier)), Tempering(floor)
-        further = _along_ridges(surrogate, starts, columns, plain, rng)
+        further, ridge_ends = _follow_ridges(surrogate, starts, columns, plain, rng)
         further = further[surrogate.energy(further) < earlier.reach]
         surrogate, hot_pool, energies = _explore(surrogate, np.vstack([starts, further]), hot, rng)
         log_weights = hot(energies) - plain(energies)
@@ -65,7 +66,7 @@ class Proposal:
         least = gaussian_relevance(lowest, geometry.space.dim)
         top = max(float(np.quantile(energies, SETTINGS.bulk)), least.top - 2)
         relevance = Relevance(top, max(2 + float(np.minimum(energies, top + 10).std()), least.fade))
-        return cls(surrogate, relevance, hot, hot_pool, weights, rng.permutation(pool))
+        return cls(surrogate, relevance, hot, hot_pool, weights, rng.permutation(pool), ridge_ends)
 
     @property
     def geometry(self) -> Geometry:
@@ -122,20 +123,22 @@ def _easing(relevance: Relevance) -> float:
     return 2.8 / (relevance.fade + 0.8)
 
 
-def _along_ridges(
+def _follow_ridges(
     surrogate: Surrogate, u: np.ndarray, columns: np.ndarray, tempering: Tempering, rng: np.random.Generator
-) -> np.ndarray:
-    """Starts for walkers, or else a tail check would pass at wherever they happen to have got."""
-    geometry = surrogate.geometry
+) -> tuple[np.ndarray, np.ndarray]:
+    """More starts for walkers; and where the ridges end, by mode, column and sign."""
+    geometry, dim = surrogate.geometry, u.shape[1]
     energies, owners = tempering(surrogate.energy(u)), geometry.owners(u)
+    slices = MOST_SLICES // 2 if can_follow(dim) else 0
     searches = [
-        follow(u[owners == k], energies[owners == k], j, sign, len(u), rng)
-        for k in np.unique(owners)
+        follow(u[owners == k], energies[owners == k], j, sign, slices, rng)
+        for k in range(len(geometry.whitenings))
         for j in columns[~geometry.space.periodic[columns]]
         for sign in (1, -1)
-        if can_follow(u.shape[1])
     ]
-    return np.vstack([u[:0], *solve(searches, lambda rows: -tempering(surrogate.energy(rows)))])
+    ridges = solve(searches, lambda rows: -tempering(surrogate.energy(rows)))
+    further = np.vstack([u[:0], *(ridge.draws for ridge in ridges)])
+    return rng.permutation(further)[: len(u) // 2], np.reshape([ridge.end for ridge in ridges], (-1, dim))
 
 
 def _explore(

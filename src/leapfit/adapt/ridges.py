@@ -10,15 +10,17 @@ slowly. On the true model, it follows a ridge that keeps outrunning the surrogat
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..core.settings import SETTINGS
 from ..core.straightening import MOST_COORDINATES
 from .newton import Search
 
-_MOST_SLICES, _DRAWS = 24, 24
+MOST_SLICES, _DRAWS = 60, 24
 _FORMS = ((2, 3), (1, 2), (2, 6), (3, 5), (3, 9))  # degrees, and the knots that they are fitted to
-_AIM, _TRUSTED, _LOST = 2.5, 4.0, 30.0  # lengths of the Newton step, in standard deviations
+_AIM, _TRUSTED, _LOST = 1.5, 4.0, 30.0  # lengths of the Newton step, in standard deviations
 
 
 def can_follow(dim: int) -> bool:
@@ -30,48 +32,53 @@ def slice_cost(dim: int) -> int:
     return dim * (dim + 1) // 2
 
 
+class Ridge(NamedTuple):
+    draws: np.ndarray  # rough ones, from where it goes on for longer than an ordinary tail does
+    end: np.ndarray  # the point of it at which the mass has just died away; NaN if it was lost
+
+
 def follow(
     u: np.ndarray, energies: np.ndarray, j: int, sign: int, slices: int, rng: np.random.Generator
-) -> Search[np.ndarray]:
-    """Outwards from the points `u`, until the mass in a slice has died away.
-
-    Gives rough draws from where the ridge goes on for longer than an ordinary tail does.
-    """
-    dim, found = u.shape[1], [u[:0]]
+) -> Search[Ridge]:
+    """Outwards from the points `u`, until the mass in a slice has died away."""
+    dim, draws, end = u.shape[1], [u[:0]], np.full(u.shape[1], np.nan)
     outer = np.argsort(-sign * u[:, j])[: max(len(u) // 5, 4 * dim)]
+    if len(np.unique(u[outer, j])) < 2 * dim:
+        return Ridge(u[:0], end)
     gaps = u[outer] - u[outer].mean(0)
     tangent = gaps.T @ gaps[:, j] / (gaps[:, j] @ gaps[:, j])
-    if len(np.unique(gaps, axis=0)) < 2 * dim or not np.isfinite(tangent).all():
-        return found[0]
     across = gaps - np.outer(gaps[:, j], tangent)
     axes = np.linalg.svd(np.delete(across / gaps.std(0), j, axis=1), full_matrices=False)[0]
     root = across.T @ axes / np.sqrt(len(gaps))  # (d, d - 1)
     root[j] = 0
-    guess, stride = u[outer[energies[outer].argmin()]], sign * u[:, j].std() / 2
+    middle, spread = np.median(u[:, j]), u[:, j].std()
+    guess, stride = u[outer[energies[outer].argmin()]], sign * spread / 2
     knots: list[np.ndarray] = []
-    masses: list[float] = []
-    corrected, retreats, volume = False, 0, 0.0
-    for _ in range(min(slices, _MOST_SLICES)):
+    corrected, retreats, volume, most = False, 0.0, 0.0, -np.inf
+    for _ in range(slices):
         centre, shape, value, length = yield from _newton_step(guess, root)
         if _TRUSTED < length < _LOST and not corrected:
             guess, corrected = centre, True
             continue
-        if length <= _TRUSTED:
-            root, volume = root @ shape, volume + np.linalg.slogdet(shape)[1]
+        # A tail holds about its density times its distance, which in a long one falls slowly.
+        thickness = volume + np.linalg.slogdet(shape)[1]
+        mass = value + thickness + np.log(np.hypot(centre[j] - middle, spread))
+        # After a long step the mass is uncertain, and is given the benefit of the doubt.
+        fall = most - mass - length**2 / 4 if length <= _TRUSTED else np.inf
+        end = centre if SETTINGS.ridge_depth < fall < np.inf else end
+        if fall < SETTINGS.ridge_depth:
+            root, volume, most = root @ shape, thickness, max(most, mass - length**2 / 4)
             knots.append(centre)
-            masses.append(value + volume - length**2 / 4)
-            # After a long step the mass is uncertain, and another slice must bear it out.
-            if masses[-1] + length**2 / 2 < max(masses) - SETTINGS.ridge_depth:
-                break
-            if len(knots) > 2:
-                found.append(centre + rng.normal(size=(_DRAWS, dim - 1)) @ root.T)
+            draws += [centre + rng.normal(size=(_DRAWS, dim - 1)) @ root.T] * (len(knots) > 2)
             stride *= 0.6 if corrected else np.clip((_AIM / (length + 1e-9)) ** (1 / 3), 0.7, 2)
-        elif not knots or (retreats := retreats + 1) > 3:
+            retreats = max(retreats - 0.25, 0)
+        elif fall < 2 * SETTINGS.ridge_depth or not knots or (retreats := retreats + 1) > 3:
             break
-        else:
+        else:  # a sudden fall may only mean that the stride has overshot a bend
             stride /= 3
-        guess, corrected = _predict(np.array(knots), j, knots[-1][j] + stride, tangent, root), False
-    return np.vstack(found)
+        guess = _predict(np.array(knots), j, knots[-1][j] + stride, tangent, root)
+        corrected = False
+    return Ridge(np.vstack(draws), end)
 
 
 def _predict(knots: np.ndarray, j: int, at: float, tangent: np.ndarray, root: np.ndarray) -> np.ndarray:

@@ -48,7 +48,7 @@ class Record(NamedTuple):
 class Outcome(NamedTuple):
     ends: Record
     missing_mass: tuple[float, int]  # summed over the tempered checks; their number
-    outliers: bool  # some point as dense as the bulk was badly underrated
+    outliers: np.ndarray  # the other checks that were as dense as the bulk, and badly underrated
 
 
 class Ends:
@@ -77,14 +77,20 @@ class Ends:
         """Those of modes that have any mass to speak of."""
         return np.flatnonzero(self._outgrown(np.full(len(self), -np.inf)))
 
-    def current(self, record: Record) -> Record:
-        """Without what was shown of ends that now have much mass further out."""
-        outgrown = self._outgrown(record.positions)
-        return Record(np.where(outgrown, -np.inf, record.positions), record.evidence * ~outgrown, record.outrun.copy())
-
     def open(self, record: Record) -> np.ndarray:
-        unproven = np.flatnonzero(self.current(record).evidence < SETTINGS.end_evidence)
-        return np.intersect1d(unproven, self.present())
+        return np.intersect1d(np.flatnonzero(record.evidence < SETTINGS.end_evidence), self.present())
+
+    def closed(self, record: Record) -> np.ndarray:
+        """First those that the surrogate now puts much further out."""
+        closed = self._rng.permutation(np.setdiff1d(self.present(), self.open(record)))
+        return closed[np.argsort(~self._outgrown(record.positions)[closed], kind="stable")]
+
+    def reopened(self, record: Record, x: np.ndarray) -> Record:
+        """Without what was shown of ends beyond which the dense draws `x` have since turned up."""
+        owners = self._proposal.geometry.owners(self._proposal.geometry.unconstrain(x))
+        beyond = (self.positions(x) > record.positions[:, None]) & (owners == self._modes[:, None])
+        kept = beyond.sum(1) <= 1 + 2 * SETTINGS.end_mass * len(x)
+        return Record(np.where(kept, record.positions, -np.inf), record.evidence * kept, record.outrun)
 
     def _outgrown(self, positions: np.ndarray) -> np.ndarray:
         beyond = (self._along > positions[:, None]) @ self._proposal.hot_weights
@@ -98,6 +104,10 @@ class Ends:
         far = max(int(np.sum(np.cumsum(weights) <= SETTINGS.end_mass)), count)
         chosen = np.argsort(-np.log(weights[:far]) - rng.gumbel(size=len(weights[:far])))
         tips = pool[np.resize(order[chosen], count - 1)]
+        ridge_end = self._proposal.ridge_ends[end]
+        position = self.positions(self._proposal.geometry.constrain(np.array([ridge_end, tips[0]])))[end]
+        if position[0] > position[1]:
+            return np.vstack([ridge_end, tips])
         band = max(len(order) // 8, 1)
         gaps = self._proposal.geometry.space.offset(pool[np.resize(order, 2 * band)], tips[0])
         outward = gaps[:band].mean(0) - gaps[band:].mean(0)
@@ -175,27 +185,30 @@ def judge(
     errors = proposal.plain(predicted) - true
     underrated = proposal.cool(predicted) - true > SETTINGS.underrated + 2.5 * scatter
 
-    (checked, evidence, outrun), positions = ends.current(record), ends.positions(checks.x)
+    (checked, evidence, outrun), positions = map(np.copy, record), ends.positions(checks.x)
+    tolerance = SETTINGS.end_tolerance + scatter
     for end in np.unique(checks.ends[checks.ends >= 0]):
-        own = checks.ends == end
-        tips = own & (checks.kinds == TIP)
+        tips, beyond = ((checks.ends == end) & (checks.kinds == kind) for kind in (TIP, BEYOND))
         # At a wall the ridge has ended, whatever the surrogate says.
-        error = float(np.sqrt(np.mean(np.where(np.isfinite(true), errors, 0.5)[tips].clip(-_WILD) ** 2)))
-        cut = (own & underrated & (true < relevance.top + SETTINGS.fringe)).any()
-        goes_on = cut or errors[tips].max() > SETTINGS.end_tolerance + scatter
+        seen = np.where(np.isfinite(true), errors, -0.5)[tips].clip(-_WILD)
+        error = float(np.sqrt(np.mean(seen**2)))
+        cut = (beyond & underrated & (true < relevance.top + SETTINGS.fringe)).any()
+        goes_on = cut or np.logaddexp.reduce(seen) - math.log(len(seen)) > tolerance
         outrun[end] = (outrun[end] + 1) * goes_on
-        if cut or not error < SETTINGS.end_tolerance + scatter:
+        if goes_on:
             checked[end], evidence[end] = -np.inf, 0
-        else:
+        elif error < tolerance:
             checked[end] = max(checked[end], positions[end, tips].max())
-            evidence[end] += tips.sum() * math.log((SETTINGS.lost_ridge + scatter) / (error + 0.005))
+            evidence[end] += len(seen) * math.log((SETTINGS.lost_ridge + scatter) / (error + 0.005))
+        elif evidence[end] < SETTINGS.end_evidence:  # a false ridge does not undo a proven end
+            evidence[end] = 0
 
     pool = proposal.surrogate.energy(proposal.hot_pool)
     known = np.logaddexp.reduce(proposal.hot(pool) - proposal.plain(pool)) - math.log(len(pool))
     tempered = checks.kinds == TEMPERED
     missing = np.exp(proposal.hot(predicted) - true - known)[tempered & underrated].sum()
-    outliers = (underrated & ~tempered & (true < relevance.top)).any()
-    return Outcome(Record(checked, evidence, outrun), (float(missing), int(tempered.sum())), bool(outliers))
+    outliers = underrated & (true < relevance.top)
+    return Outcome(Record(checked, evidence, outrun), (float(missing), int(tempered.sum())), outliers & ~tempered)
 
 
 def lacks_mass(missing_mass: tuple[float, int]) -> bool:

@@ -21,7 +21,7 @@ from . import tail_checks
 from .chains import take_steps
 from .modes import answered
 from .proposal import Proposal, gaussian_relevance
-from .ridges import can_follow, follow, slice_cost
+from .ridges import MOST_SLICES, can_follow, follow, slice_cost
 from .rounds import Asking, Context, ask, together
 from .state import Findings, Trial, WarmUp
 
@@ -77,8 +77,11 @@ def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.nd
 
     errors = proposal.log_weights(calls.points[tried], context.values(tried), proposal.plain)
     noise, values = state.findings.noise, context.values(checked)
-    outcome = tail_checks.judge(proposal, ends, state.ends, checks, values, errors, noise)
-    gap = outcome.outliers or tail_checks.lacks_mass(outcome.missing_mass)
+    dense = proposal.geometry.energies(calls.points[tried], context.values(tried)) < proposal.relevance.reach
+    record = ends.reopened(state.ends, calls.points[tried[dense]])
+    outcome = tail_checks.judge(proposal, ends, record, checks, values, errors, noise)
+    blind = checks.kinds == tail_checks.BLIND
+    gap = bool(outcome.outliers[blind].any()) or tail_checks.lacks_mass(outcome.missing_mass)
     passed = not gap and not len(ends.open(outcome.ends))
     passed = passed and draws >= SETTINGS.fewest_trials
     # What the prior rules out costs no call, and approximate draws avoid it too.
@@ -95,7 +98,7 @@ def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.nd
         expected_error=(1 - SETTINGS.refit_gain) * _usual_error(paid),
     )  # fmt: skip
     state = yield from _follow_ridges(state, ends, context)
-    return (yield from _move_chains(state, context)), checked[checks.kinds == tail_checks.BLIND]
+    return (yield from _move_chains(state, context)), checked[blind]
 
 
 def is_good_enough(state: WarmUp, context: Context) -> bool:
@@ -174,8 +177,7 @@ def _allot(
     # A round that could be the last checks every open end. Another spends only a share on them.
     draws = min(max(size // 2, SETTINGS.fewest_trials * decisive), left)
     share = max(size // 3 // each, 1)
-    closed = context.rng.permutation(np.setdiff1d(ends.present(), opened))
-    chosen = np.r_[opened, closed[: share // 2]][: max(share, len(opened) * decisive)]
+    chosen = np.r_[opened, ends.closed(state.ends)[: share // 2]][: max(share, len(opened) * decisive)]
     chosen = chosen[: (left - draws) // each]
     others = max(size - draws - each * len(chosen), size // 8)
     return draws, chosen, each, min(others, left - draws - each * len(chosen))
@@ -189,7 +191,7 @@ def _follow_ridges(state: WarmUp, ends: tail_checks.Ends, context: Context) -> A
     if not len(outrun) or context.comparison or state.findings.noise > 0.1 or not can_follow(dim):
         return state
     chosen = ends.distinct(outrun)[:4]
-    slices = min(context.calls_left // 4, 2 * context.calls.n_evals) // (len(chosen) * slice_cost(dim))
+    slices = min(context.calls_left // 4, 4 * context.calls.n_evals) // (len(chosen) * slice_cost(dim))
     if slices < 8:
         return state
     geometry, transform = proposal.geometry, replace(proposal.geometry.transform, straightening=None)
@@ -197,7 +199,7 @@ def _follow_ridges(state: WarmUp, ends: tail_checks.Ends, context: Context) -> A
     energies = geometry.energies(x, context.values(slice(None)))
     dense = energies < proposal.relevance.top
     u, energies, owners = transform.unconstrain(x[dense]), energies[dense], geometry.owners(geometry.unconstrain(x[dense]))
-    searches = (follow(u[owners == k], energies[owners == k], j, sign, slices, context.rng) for k, j, sign in chosen if k in owners)
+    searches = (follow(u[owners == k], energies[owners == k], j, sign, min(slices, MOST_SLICES), context.rng) for k, j, sign in chosen if k in owners)
     yield from together([answered(search, context, transform, CHECK) for search in searches])
     return replace(state, ends=state.ends._replace(outrun=0 * state.ends.outrun))
 
