@@ -48,6 +48,7 @@ def _empty_folder(tmp_path, monkeypatch):
 def test_the_examples_run(page):
     variables = {"__name__": "__main__"}
     if (prelude := Path(__file__).parent / "preludes" / f"{page.stem}.py").exists():
+        variables["__file__"] = str(prelude)
         exec(prelude.read_text(), variables)
     for block in blocks(page):
         if name := re.match(r"# ([\w-]+\.\w+)\n", block.content):
