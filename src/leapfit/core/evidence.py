@@ -42,5 +42,5 @@ def parse_prior_is(prior_is: Any, space: Space, has_log_prior: bool) -> str:
 def normalised_evidence(log_integral: float, prior_is: str, space: Space) -> float:
     """The log marginal likelihood, from the integral of the density as given. NaN if unknown."""
     if prior_is == UNIFORM:
-        return log_integral - float(np.log(space.high - space.low).sum())
+        return log_integral - float(np.log((space.high - space.low)[~space.fixed]).sum())
     return log_integral if prior_is == NORMALISED else math.nan

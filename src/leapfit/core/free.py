@@ -24,7 +24,7 @@ PROBIT = "probit"  # the normal distribution function of z
 
 @dataclass(frozen=True, eq=False)
 class FreeCoordinates:
-    """Plain numbers, which a store keeps. With `is_cube`, they lead only as far as the unit cube."""
+    """Plain numbers, which a store keeps. With `is_cube`, they lead only to the unit cube."""
 
     posed: Space  # the user's. A fixed parameter has equal bounds
     slow: tuple[int, ...] | None  # among the user's parameters

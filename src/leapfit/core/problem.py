@@ -6,7 +6,7 @@ import math
 import numbers
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from .derived import parse_derived
 from .errors import InputError
 from .evidence import UNKNOWN, parse_prior_is
+from .free import FreeCoordinates
 from .labels import Labels, parse_labels
 from .records import Limits
 from .settings import SETTINGS
@@ -37,6 +38,16 @@ class Problem:
     derived: tuple[str, ...] = ()  # the names of what the model returns after its log-density
     prior_is: str = UNKNOWN  # or NORMALISED, or UNIFORM
     slow: tuple[int, ...] | None = None  # the parameters that the simulator takes, if there is one
+    # If there are any, `space`, `guesses` and `slow` are in them, and not as the user posed them.
+    coordinates: FreeCoordinates | None = None
+
+    @property
+    def as_posed(self) -> Problem:
+        """With the user's own `space` and `slow`, and no guesses if these differ."""
+        if (own := self.coordinates) is None:
+            return self
+        none = np.empty((0, own.posed.dim))
+        return replace(self, space=own.posed, guesses=none, slow=own.slow, coordinates=None)
 
     @property
     def costly(self) -> np.ndarray:
@@ -61,9 +72,10 @@ class Problem:
         multimodal: bool = False,
         chains: int = DEFAULT_CHAINS,
         seed: int | np.random.Generator | None = None,
+        may_fix: bool = False,
     ) -> Problem:
-        guesses = _parse_guesses(x0)
-        space = Space.parse(guesses.shape[1], bounds, periodic, names)
+        guesses = parse_guesses(x0)
+        space = Space.parse(guesses.shape[1], bounds, periodic, names, may_fix)
         guesses = space.wrap(guesses)
         for row, i in np.argwhere((guesses < space.low) | (guesses > space.high)):
             raise InputError(
@@ -115,7 +127,8 @@ def _parse_slow(slow: Any, space: Space, has_simulator: bool) -> tuple[int, ...]
         return tuple(range(space.dim)) if has_simulator else None
     if not has_simulator:
         raise InputError(
-            "slow names the parameters of a simulator, and there is none. Give one, or leave slow out."
+            "slow names the parameters of a simulator, and there is none. Give one, or leave "
+            "slow out."
         )
     indices = []
     for entry in np.array(slow, dtype=object, ndmin=1):
@@ -143,7 +156,7 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return int(value)  # type: ignore[call-overload]
 
 
-def _parse_guesses(x0: Any) -> np.ndarray:
+def parse_guesses(x0: Any) -> np.ndarray:
     remedy = "Give one guess of shape (d,), or several of shape (k, d)."
     try:
         guesses = np.array(x0, dtype=float, ndmin=2)

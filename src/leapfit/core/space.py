@@ -26,21 +26,27 @@ class Space:
         bounds: Any = None,
         periodic: Sequence[int | str] | None = None,
         names: Sequence[str] | None = None,
+        may_fix: bool = False,
     ) -> Space:
-        """Check the user's description of `dim` parameters."""
+        """Check the user's description of `dim` parameters. Equal bounds need `may_fix`."""
         labels = _parse_names(dim, names)
-        low, high = _parse_bounds(labels, bounds)
+        low, high = _parse_bounds(labels, bounds, may_fix)
         wraps = _parse_periodic(labels, periodic)
         for i in np.flatnonzero(wraps & ~(np.isfinite(low) & np.isfinite(high))):
             raise InputError(
                 f"{labels[i]} is periodic, but its bounds are not finite. "
                 "Give one period as its bounds, such as (0, 2 * pi)."
             )
-        return cls(low, high, wraps, labels)
+        return cls(low, high, wraps & (low < high), labels)
 
     @property
     def dim(self) -> int:
         return len(self.low)
+
+    @property
+    def fixed(self) -> np.ndarray:
+        """A flag for each parameter. The method never sees one that is fixed."""
+        return self.low == self.high
 
     @property
     def period(self) -> np.ndarray:
@@ -88,7 +94,9 @@ def _parse_names(dim: int, names: Sequence[str] | None) -> tuple[str, ...]:
     return labels
 
 
-def _parse_bounds(names: tuple[str, ...], bounds: Any) -> tuple[np.ndarray, np.ndarray]:
+def _parse_bounds(
+    names: tuple[str, ...], bounds: Any, may_fix: bool
+) -> tuple[np.ndarray, np.ndarray]:
     dim = len(names)
     remedy = "Give one (low, high) pair for each parameter, with inf or None for an open end."
     if hasattr(bounds, "lb"):  # scipy.optimize.Bounds
@@ -101,7 +109,7 @@ def _parse_bounds(names: tuple[str, ...], bounds: Any) -> tuple[np.ndarray, np.n
         low, high = np.where(is_open, [-np.inf, np.inf], pairs).astype(float).T
     except (TypeError, ValueError) as error:
         raise InputError(f"bounds holds something that is not a number. {remedy}") from error
-    for i in np.flatnonzero(~(low < high)):
+    for i in np.flatnonzero(~(low < high) & ~(may_fix & (low == high) & np.isfinite(low))):
         pair = f"The bounds of {names[i]}, ({low[i]:g}, {high[i]:g}),"
         if low[i] > high[i]:
             raise InputError(f"{pair} are reversed. Put the lower one first.")

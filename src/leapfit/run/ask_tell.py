@@ -2,21 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import contextlib
+import numbers
+import os
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.errors import InputError
+from ..core.errors import FileError, InputError
 from ..core.labels import Labels
-from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS, Problem, parse_limits
+from ..core.posing import pose
+from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS, parse_limits
 from ..core.records import Request
 from ..evaluate.blackbox import SIMULATOR, interpret
 from ..results.result import Result
+from ..store.writer import open_store
+from .drive import out_of_time
 from .naming import check_names
-from .parts import compare_with
+from .parts import compare_with, is_in_user_units
 from .run import Model, Run
+from .same_problem import keep_description, stored_problem
+from .signals import parse_deadline
+from .stored import StoredRun
+
+# A notebook's cell that is run again makes its new sampler before it drops the old one.
+_HOLDERS: weakref.WeakValueDictionary[Path, Sampler] = weakref.WeakValueDictionary()
 
 
 class Sampler:
@@ -29,12 +44,17 @@ class Sampler:
     >>> result = sampler.result()
 
     With `log_prob(x, outputs)`, it asks about `x[slow]`, and is told the simulator's outputs.
+
+    With `store`, a sampler that is made again with the same arguments goes on from there. It asks
+    again for what is unanswered, under the same ids, and those may also be told at once.
     """
 
     def __init__(
         self,
-        x0: ArrayLike,
+        x0: ArrayLike | Mapping[str, Any] | None = None,
         *,
+        priors: Mapping[Any, Any] | None = None,
+        prior_transform: Callable[[np.ndarray], ArrayLike] | None = None,
         log_prob: Callable[..., Any] | None = None,
         slow: Sequence[int | str] | None = None,
         approximate: bool = False,
@@ -47,43 +67,97 @@ class Sampler:
         prior_is: str | None = None,
         ess: float = DEFAULT_ESS,
         max_evals: int | None = None,
+        max_time: float | None = None,
         noisy: bool = False,
         multimodal: bool = False,
         surrogate: Any = None,
         warm_start: Result | None = None,
         chains: int = DEFAULT_CHAINS,
+        store: str | os.PathLike[str] | None = None,
         seed: int | np.random.Generator | None = None,
     ) -> None:
-        problem = Problem.parse(
-            x0, bounds=bounds, periodic=periodic, names=names, noisy=noisy,
+        self._deadline, self._out_of_time = parse_deadline(max_time), False
+        problem, prior = pose(
+            x0, priors=priors, prior_transform=prior_transform, plain=is_in_user_units(surrogate),
+            bounds=bounds, periodic=periodic, names=names, noisy=noisy,
             multimodal=multimodal, chains=chains, seed=seed, labels=labels, derived=derived,
             prior_is=prior_is, has_log_prior=log_prior is not None,
             has_simulator=log_prob is not None, slow=slow,
         )  # fmt: skip
-        limits = parse_limits(problem, ess, max_evals, approximate)
-        comparison = None if log_prob is None else compare_with(log_prob, problem, log_prior)
-        self._run = Run(problem, limits, Model(log_prior, comparison, surrogate, warm_start))
+        limits, self._posed = parse_limits(problem, ess, max_evals, approximate), problem.as_posed
+        comparison = None if log_prob is None else compare_with(log_prob, self._posed, log_prior)
+        model = Model(log_prior, comparison, surrogate, warm_start, prior)
         self._names_fit = False
+        if store is None:
+            self._run, self._closing = Run(problem, limits, model), None
+            return
+        if isinstance(store, str | os.PathLike) and (holder := _HOLDERS.get(_key(store))):
+            holder.close()
+        with contextlib.ExitStack() as stack:
+            opened = stack.enter_context(open_store(store))
+            problem = stored_problem(opened, problem, seeded=isinstance(seed, numbers.Real))
+            self._run = run = StoredRun(opened, problem, limits, model)
+            self._names_fit = check_names(self._posed, run.calls)
+            run.prepare(None)
+            if run.done:
+                keep_description(opened, problem, limits)
+            elif opened.saved:
+                run.ask_early()
+            self._closing = weakref.finalize(self, stack.pop_all().close)
+        _HOLDERS[_key(store)] = self
+        if run.done:
+            self.close()
 
     @property
     def done(self) -> bool:
-        """Whether the last `ask` found that the run is over."""
-        return self._run.done
+        """Whether the last `ask` found that the run is over, or that `max_time` is."""
+        return self._run.done or self._out_of_time
 
     def ask(self) -> list[Request]:
         """New points to evaluate: none while the sampler waits for answers, or once it is done."""
-        return self._run.ask()
+        self._out_of_time = time.monotonic() >= self._deadline
+        if self.done:
+            return []
+        self._check_open()
+        requests = self._run.ask()
+        if self._run.done:
+            self.close()
+        return requests
 
     def tell(self, id: int, value: Any) -> None:
-        """Answer a request, in any order: a number, a tuple with blobs, outputs, or an exception."""
+        """Answer a request, in any order: a number, a tuple with blobs, outputs or an exception."""
         if id not in self._run.pending:
             raise InputError(
                 f"No request with id {id!r} is waiting. Answer each request of ask() once."
             )
+        self._check_open()
         name = SIMULATOR if self._run.problem.slow else "log_prob"
         self._run.tell(interpret(self._run.pending[id], value, name=name))
-        self._names_fit = self._names_fit or check_names(self._run.problem, self._run.calls)
+        self._names_fit = self._names_fit or check_names(self._posed, self._run.calls)
 
     def result(self) -> Result:
         """The draws and the verdict so far."""
-        return self._run.result()._described(self._run.problem)
+        ending = out_of_time(self._run) if self._out_of_time else None
+        return self._run.result(ending=ending)._described(self._posed)
+
+    def close(self) -> None:
+        """Let go of the store, for another process. The end of the run, or of a `with`, does so."""
+        if self._closing:
+            self._closing()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _check_open(self) -> None:
+        if self._closing and not self._closing.alive:
+            raise FileError(
+                "This sampler was closed, or a newer one has taken over its store. Use that one, "
+                "or make another with the same arguments."
+            )
+
+
+def _key(store: str | os.PathLike[str]) -> Path:
+    return Path(store).expanduser().resolve()

@@ -11,7 +11,7 @@ from ..results.result import Result
 from ..results.verdict import Verdict
 from ..store.database import NotSQLite
 from ..store.saved import Saved, read
-from .ending import conclude
+from .ending import conclude, in_user_units
 
 if TYPE_CHECKING:
     from ..density.density import Density
@@ -49,7 +49,10 @@ def _result(saved: Saved) -> Result:
 
         return stored_log_q(saved.checkpoint, {})
 
-    progress, space = saved.progress, saved.problem.space
+    progress, posed, calls = saved.progress, saved.problem.as_posed, saved.calls.as_posed()
+    surrogate = in_user_units(log_q, saved.problem.coordinates)
     report, verdict = progress.report, Verdict(**progress.verdict)
-    result = conclude(space, saved.calls, report, verdict, progress.limits, progress.done, log_q)
-    return result._described(saved.problem, *[_UNFINISHED] * (not progress.done))
+    result = conclude(
+        posed.space, calls, report, verdict, progress.limits, progress.done, surrogate
+    )
+    return result._described(posed, *[_UNFINISHED] * (not progress.done))

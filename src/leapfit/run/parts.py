@@ -1,11 +1,14 @@
-"""Telling leapfit's own models and likelihoods the names of the parameters that they get."""
+"""Fitting the parts of a model to a run: its names, and its coordinates."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..core.errors import InputError
+from ..core.prior import Prior
 from ..core.problem import Problem
 from ..evaluate.command import Command
 from ..evaluate.comparison import Comparison
@@ -36,3 +39,21 @@ def compare_with(
     if isinstance(log_prob, Likelihood):
         log_prob, data = log_prob._for_run(problem.space.names), log_prob._data.as_kept()
     return Comparison(log_prob, args, kwargs, log_prior, data)
+
+
+def is_in_user_units(surrogate: Any) -> bool:
+    """Whether the user has brought an energy, or settings that hold points and lengths."""
+    return not isinstance(surrogate, str | type | None)
+
+
+class InCoordinates:
+    """A comparison for the method, which asks in its own coordinates."""
+
+    def __init__(self, comparison: Comparison, prior: Prior) -> None:
+        self._comparison, self._prior = comparison, prior
+
+    def __call__(self, z: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        x, _, values = self._prior.locate(z)
+        allowed = values > -np.inf
+        values[allowed] += self._comparison(x[allowed], outputs[allowed])
+        return values

@@ -12,11 +12,12 @@ import threadpoolctl
 
 from ..adapt.driver import run_round
 from ..adapt.reporting import report
-from ..adapt.rounds import Asking, Batch, Context, Earlier
+from ..adapt.rounds import Asking, Batch, Context
 from ..adapt.starts import describe_failure
 from ..adapt.state import Findings, State, Unstarted, surrogate_of
 from ..core.calls import SEARCH, Calls
-from ..core.errors import InputError, ModelError
+from ..core.errors import ModelError
+from ..core.prior import Prior
 from ..core.problem import Problem
 from ..core.records import Answer, Limits, Report, Request
 from ..evaluate.blackbox import BlackBox
@@ -25,7 +26,9 @@ from ..evaluate.evaluator import Evaluator
 from ..results.result import Result
 from ..results.verdict import judge
 from ..surrogates.choice import choose_kind
-from .ending import conclude
+from .earlier import earlier_run
+from .ending import conclude, in_user_units
+from .parts import InCoordinates
 
 _RECENT_CALLS, _FEWEST_CALLS, _MOST_FAILING = 200, 40, 0.9
 # Points that log_prior rules out cost no call, so the budget alone would not end such a run.
@@ -39,6 +42,7 @@ class Model(NamedTuple):
     comparison: Comparison | None = None  # if the slow function is a simulator
     surrogate: Any = None
     warm_start: Result | None = None
+    prior: Prior | None = None  # if the problem has coordinates of its own
 
 
 class Outlook(NamedTuple):
@@ -55,12 +59,16 @@ class Run:
 
     def __init__(self, problem: Problem, limits: Limits, model: Model) -> None:
         self.problem, self.limits, self._comparison = problem, limits, model.comparison
-        self._prior = (
+        self._log_prior = (
             None if model.log_prior is None else BlackBox(model.log_prior, name="log_prior")
         )
-        self._earlier = _earlier(problem, model.warm_start)
-        self._kind = choose_kind(problem, model.surrogate, model.comparison, bool(self._earlier))
-        self.calls = Calls(problem.space.dim)
+        self._prior, self._costly = model.prior, problem.as_posed.costly
+        self._earlier = earlier_run(problem, model.prior, model.warm_start)
+        self._compare: Any = model.comparison  # as the method sees it
+        if model.comparison and model.prior:
+            self._compare = InCoordinates(model.comparison, model.prior)
+        self._kind = choose_kind(problem, model.surrogate, self._compare, bool(self._earlier))
+        self.calls = Calls(problem.space.dim, problem.coordinates)
         self.calls.data = model.comparison and model.comparison.data
         self.state: State = Unstarted(Findings())
         self.report = Report.empty(problem.chains)
@@ -73,7 +81,7 @@ class Run:
         self._seeding = (np.random.SeedSequence(problem.seed).generate_state(2) | 1).tolist()
         self._begin_round()
 
-    def prepare(self, evaluator: Evaluator) -> None:
+    def prepare(self, evaluator: Evaluator | None) -> None:
         """Whatever must be done before the first `ask`."""
 
     def ask(self) -> list[Request]:
@@ -96,11 +104,13 @@ class Run:
         if answers:
             self._check_streak(answers[-1].id)
 
-    def result(self, interrupted: bool = False) -> Result:
-        space, calls, limits = self.problem.space, self.calls, self.limits
+    def result(self, interrupted: bool = False, ending: str | None = None) -> Result:
+        space, calls = self.problem.as_posed.space, self.calls.as_posed()
+        log_q = in_user_units(self._log_q(), self.problem.coordinates)
         return conclude(
-            space, calls, self.report, self.verdict, limits, self.done, self._log_q(), interrupted
-        )
+            space, calls, self.report, self.verdict, self.limits, self.done, log_q, interrupted,
+            ending,
+        )  # fmt: skip
 
     def _log_q(self) -> Callable[[], Any]:
         surrogate = surrogate_of(self.state)
@@ -112,13 +122,13 @@ class Run:
         self._outlook = outlook or Outlook(
             limits.max_evals, self.verdict.ess, limits.ess, limits.approximate
         )
-        comparison = None if problem.noisy else self._comparison
+        comparison = None if problem.noisy else self._compare
         context = Context(
             problem, self.calls, rng, self._kind, self._log_priors, comparison, self._earlier,
             *self._outlook,
         )  # fmt: skip
-        self._round = _reported(self.state, context)
-        self.pending: dict[int, Request] = {}  # each with all its parameters
+        self._round = _reported(self.state, context, self._prior)
+        self.pending: dict[int, Request] = {}  # each with all the user's parameters
         self._ids: Any = None  # of the latest batch
         self._streak = 0  # of failed calls in this round
 
@@ -164,20 +174,25 @@ class Run:
         """Make a request, unless the bounds or the prior answer it for free."""
         space, (offset, multiplier) = self.problem.space, self._seeding
         seed = (offset + id * multiplier) % 2**31  # small enough for any language
-        request = Request(id, space.wrap(point), seed)
-        prior = Answer(id, 0.0 if space.contains(request.point) else -math.inf)
-        if self._prior and prior.value == 0:
-            prior = self._prior.answer(request)
+        point = posed = space.wrap(point)
+        log_prior = 0.0 if space.contains(point) else -math.inf
+        if self._prior:
+            (posed,), (log_jacobian,), (log_prior,) = self._prior.locate(point[None], strict=True)
+            self.calls.rows["posed"][id], self.calls.rows["log_jacobian"][id] = posed, log_jacobian
+        request, prior = Request(id, posed, seed), Answer(id, log_prior)
+        if self._log_prior and log_prior > -math.inf:
+            prior = self._log_prior.answer(request)
+            prior = prior._replace(value=prior.value + log_prior)
         if math.isfinite(prior.value):
-            self.calls.place(id, request.point, prior.value, request.seed)
+            self.calls.place(id, point, prior.value, seed)
             self.pending[id] = request
             return request
-        self.calls.place(id, request.point, 0.0)
+        self.calls.place(id, point, 0.0)
         self.calls.record(prior._replace(blob=None), called=False)
         return None
 
     def _outgoing(self, request: Request) -> Request:
-        return request._replace(point=request.point[self.problem.costly])
+        return request._replace(point=request.point[self._costly])
 
     def _compared(self, request: Request, answer: Answer) -> tuple[Answer, ModelError | None]:
         return self._comparison.answer(request, answer) if self._comparison else (answer, None)
@@ -188,8 +203,13 @@ class Run:
         self._streak = self._streak + 1 if answer.failure else 0
 
     def _log_priors(self, x: np.ndarray) -> np.ndarray:
-        prior = self._prior
-        return np.array([prior.answer(Request(0, row, 0)).value if prior else 0.0 for row in x])
+        values = np.zeros(len(x))
+        if self._prior:
+            x, _, values = self._prior.locate(x)
+        if self._log_prior:
+            for i in np.flatnonzero(values > -math.inf):
+                values[i] += self._log_prior.answer(Request(0, x[i], 0)).value
+        return values
 
     def _check_streak(self, last: int) -> None:
         """A batch can take hours, which a model that has broken down should not be given."""
@@ -214,32 +234,15 @@ class Run:
         )
 
 
-def _reported(state: State, context: Context) -> Asking[tuple[State, Report]]:
+def _reported(state: State, context: Context, prior: Prior | None) -> Asking[tuple[State, Report]]:
     state = yield from run_round(state, context)
+    if prior:  # the rows that the method added by itself
+        rows = context.calls.rows
+        ids = np.flatnonzero(np.isnan(rows["log_jacobian"]))
+        rows["posed"][ids], rows["log_jacobian"][ids], _ = prior.locate(rows["point"][ids])
     return state, report(state, context)
 
 
 @functools.cache
 def _blas() -> Any:
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
-
-
-def _earlier(problem: Problem, result: Result | None) -> Earlier | None:
-    if result is None:
-        return None
-    if not isinstance(result, Result):
-        raise InputError(
-            f"warm_start is of type {type(result).__name__}. Pass the result of an earlier run, "
-            "or leapfit.load of its store."
-        )
-    slow = result._slow if result._calls.outputs and not problem.noisy else None
-    if slow and problem.slow:  # only the simulator's parameters need be the same
-        then, now, kind = len(slow), len(problem.slow), "slow parameters"
-    else:
-        then, now, kind = result.draws.shape[-1], problem.space.dim, "parameters"
-    if then != now:
-        raise InputError(
-            f"warm_start has {then} {kind}, and x0 has {now}. Use a run of the same model, or "
-            "leave warm_start out."
-        )
-    return Earlier(result.names, slow, result._calls, result._report)

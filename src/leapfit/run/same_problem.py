@@ -13,6 +13,7 @@ import numpy as np
 
 from ..core.calls import Calls
 from ..core.errors import FileError, LeapfitWarning, ModelError
+from ..core.prior import Prior
 from ..core.problem import Problem
 from ..core.records import Answer, Limits, Request
 from ..evaluate.blackbox import BlackBox
@@ -28,7 +29,9 @@ def stored_problem(store: Store, problem: Problem, seeded: bool) -> Problem:
     if store.saved is None:
         return problem
     stored = dataclasses.replace(store.saved.problem, **_description(problem))
-    for (name, then), now in zip(_traits(stored).items(), _traits(problem).values(), strict=True):
+    for (name, then), now in zip(
+        _traits(stored.as_posed).items(), _traits(problem.as_posed).values(), strict=True
+    ):
         if then != now and (seeded or name != "seed"):
             if isinstance(then, dict) and isinstance(now, dict):  # name the first that differs
                 key = next(key for key in then if then[key] != now[key])
@@ -37,9 +40,12 @@ def stored_problem(store: Store, problem: Problem, seeded: bool) -> Problem:
                 f"{store.path} holds a run of another problem: it has {name} = {then!r}, and this "
                 f"one has {now!r}. Pose the problem as before, or give a new path."
             )
+    if _coordinates(stored) != _coordinates(problem):
+        raise _other_prior(store.path)
     if not np.isfinite(store.saved.calls.values()).any():
         return dataclasses.replace(stored, guesses=problem.guesses)
-    if not np.array_equal(stored.guesses, problem.guesses):
+    alike = stored.guesses.shape == problem.guesses.shape
+    if not (alike and np.allclose(stored.guesses, problem.guesses, rtol=1e-12, atol=0)):
         warnings.warn(
             f"The run in {store.path} began at another x0, and goes on from where it is. To start "
             "afresh from this x0, give a new path.",
@@ -76,12 +82,30 @@ def check_function(calls: Calls, repeat: Callable[[Request], Answer], path: Path
     )
 
 
-def check_prior(calls: Calls, prior: BlackBox | None, path: Path) -> None:
-    ids = np.flatnonzero(calls.rows["called"])
-    for id in ids[:: len(ids) // _PRIOR_CHECKS + 1].tolist():
-        request = _request(calls, id)
-        value = prior.answer(request).value if prior else 0.0
-        _compare("log_prior", request, calls.rows["log_prior"][id], value, path)
+def check_prior(calls: Calls, prior: Prior | None, log_prior: BlackBox | None, path: Path) -> None:
+    ids, posed = np.flatnonzero(calls.rows["called"]), calls.as_posed()
+    ids = ids[:: len(ids) // _PRIOR_CHECKS + 1]
+    values = np.zeros(len(ids))
+    if prior and len(ids):
+        (x, log_jacobian, values), then = prior.locate(calls.points[ids]), posed.points[ids]
+        values = values - log_jacobian
+        if not np.all(np.abs(x - then) <= 1e-12 * np.abs(then) + 1e-7 * np.ptp(then, axis=0)):
+            raise _other_prior(path)
+    for id, value in zip(ids.tolist(), values.tolist(), strict=True):
+        request = _request(posed, id)
+        value += log_prior.answer(request).value if log_prior else 0.0
+        if prior and not log_prior and not _is_same(posed.rows["log_prior"][id], value):
+            raise _other_prior(path)
+        _compare(
+            "The prior" if prior else "log_prior", request, posed.rows["log_prior"][id], value, path
+        )
+
+
+def _other_prior(path: Path) -> FileError:
+    return FileError(
+        f"{path} holds a run with another prior. Give it as before; or give a new path, perhaps "
+        "with warm_start=leapfit.load of this one."
+    )
 
 
 def _description(problem: Problem) -> dict[str, Any]:
@@ -104,13 +128,22 @@ def _traits(problem: Problem) -> dict[str, object]:
     }
 
 
+def _coordinates(problem: Problem) -> object:
+    own = problem.coordinates
+    return own and (own.is_cube, own.scales, own.space.periodic.tolist())
+
+
 def _request(calls: Calls, id: int) -> Request:
     return Request(id, calls.points[id].copy(), int(calls.rows["seed"][id]))
 
 
-def _compare(name: str, request: Request, then: float, now: float, path: Path) -> None:
+def _is_same(then: float, now: float) -> bool:
     # Another machine may round differently, and so small a change moves no posterior.
-    if not math.isclose(then, now, rel_tol=1e-12, abs_tol=1e-5):
+    return math.isclose(then, now, rel_tol=1e-12, abs_tol=1e-5)
+
+
+def _compare(name: str, request: Request, then: float, now: float, path: Path) -> None:
+    if not _is_same(then, now):
         point = np.array2string(request.point, threshold=20, separator=", ")
         raise FileError(
             f"{name} no longer gives the values in {path}: at {point} it gave {float(then)!r}, and "

@@ -14,23 +14,27 @@ from numpy.typing import ArrayLike
 
 from ..core.errors import LeapfitWarning
 from ..core.labels import Labels
-from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS, Problem, parse_limits
+from ..core.posing import pose
+from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS, parse_limits
 from ..evaluate.blackbox import SIMULATOR, BlackBox
 from ..evaluate.evaluator import choose_evaluator
 from ..results.result import Result
 from ..store.writer import open_store
 from ..surrogates.choice import is_kernel_hmc
 from .drive import drive
-from .parts import compare_with, for_run
+from .parts import compare_with, for_run, is_in_user_units
 from .run import Model, Run
 from .same_problem import keep_description, stored_problem
+from .signals import parse_deadline
 from .stored import StoredRun
 
 
 def sample(
     log_prob: Callable[..., Any],
-    x0: ArrayLike,
+    x0: ArrayLike | Mapping[str, Any] | None = None,
     *,
+    priors: Mapping[Any, Any] | None = None,
+    prior_transform: Callable[[np.ndarray], ArrayLike] | None = None,
     simulator: Callable[..., Any] | None = None,
     slow: Sequence[int | str] | None = None,
     approximate: bool = False,
@@ -46,6 +50,7 @@ def sample(
     vectorize: bool = False,
     ess: float = DEFAULT_ESS,
     max_evals: int | None = None,
+    max_time: float | None = None,
     noisy: bool = False,
     multimodal: bool = False,
     surrogate: Any = None,
@@ -63,13 +68,19 @@ def sample(
     Args:
         log_prob: Takes a vector and returns a number, or a tuple of a number and blobs. If it has
             an argument `rng`, each call gets a NumPy generator of its own.
-        x0: A guess of shape (d,), or several of shape (k, d).
+        x0: A guess of shape (d,), or several of shape (k, d); or a dict or a Series, which gives
+            the names. It may be left out if there are priors, or finite bounds.
+        priors: For each name, in order: a SciPy distribution; a pair, for a uniform prior; or a
+            number, which fixes it. A tuple of names takes a joint prior, such as a `Density`.
+        prior_transform: From the unit cube to the parameters, as nested samplers take it. `names`
+            or `x0` gives its size, and `x0` is then in the cube.
         simulator: The slow part of the model: `simulator(x[slow])` returns an array, or a dict of
             arrays. `log_prob(x, outputs)` is then the cheap part, and runs in this process.
         slow: The names or indices of the simulator's parameters, in its order. By default, all.
         approximate: Give the surrogate's draws, with its error measured, after far fewer calls.
         log_prior: Cheap, and added to `log_prob`. Where it is -inf, no call is spent.
-        bounds: A (low, high) pair for each parameter. Ends may be infinite or None.
+        bounds: A (low, high) pair for each parameter, or a dict of them by name. Ends may be
+            infinite or None. Equal ends fix a parameter.
         periodic: The indices or names of the parameters that wrap round at their bounds.
         names: A name for each parameter.
         labels: For pictures, LaTeX and GetDist, such as "$k_e$ [1/h]": a list, or a dict by name.
@@ -81,6 +92,7 @@ def sample(
         vectorize: The slow function takes points as rows, and answers for each.
         ess: Stop at this many effective draws. `math.inf` spends the whole budget.
         max_evals: Stop at this many calls. The default is 30 * max(ess, 1000) + 4000 * d.
+        max_time: Stop within this many seconds. With a store, the same call then resumes the run.
         noisy: `exp(log_prob)` is only an unbiased estimate.
         multimodal: Search the bounds for modes, and jump between them.
         surrogate: None for the learned default; "kernel-lite", "kernel-finite", a `KernelLite`
@@ -98,19 +110,21 @@ def sample(
     Ctrl-C returns what there is, with `result.interrupted` set. So does SIGTERM, except that with
     a store it exits. An error in mid-run carries what there is as its `result` attribute.
     """
-    problem = Problem.parse(
-        x0, bounds=bounds, periodic=periodic, names=names, noisy=noisy,
-        multimodal=multimodal, chains=chains, seed=seed, labels=labels, derived=derived,
-        prior_is=prior_is, has_log_prior=log_prior is not None,
+    deadline = parse_deadline(max_time)
+    problem, prior = pose(
+        x0, priors=priors, prior_transform=prior_transform, vectorize=vectorize,
+        plain=is_in_user_units(surrogate), bounds=bounds, periodic=periodic, names=names,
+        noisy=noisy, multimodal=multimodal, chains=chains, seed=seed, labels=labels,
+        derived=derived, prior_is=prior_is, has_log_prior=log_prior is not None,
         has_simulator=simulator is not None, slow=slow,
     )  # fmt: skip
-    limits = parse_limits(problem, ess, max_evals, approximate)
+    limits, posed = parse_limits(problem, ess, max_evals, approximate), problem.as_posed
     if simulator is None:
-        box, comparison = BlackBox(for_run(log_prob, problem), args, kwargs, vectorize), None
+        box, comparison = BlackBox(for_run(log_prob, posed), args, kwargs, vectorize), None
     else:
-        box = BlackBox(for_run(simulator, problem), vectorize=vectorize, name=SIMULATOR)
-        comparison = compare_with(log_prob, problem, log_prior, args, kwargs)
-    model = Model(log_prior, comparison, surrogate, warm_start)
+        box = BlackBox(for_run(simulator, posed), vectorize=vectorize, name=SIMULATOR)
+        comparison = compare_with(log_prob, posed, log_prior, args, kwargs)
+    model = Model(log_prior, comparison, surrogate, warm_start, prior)
     evaluator = choose_evaluator(box, workers, pool, timeout, problem.noisy)
     if is_kernel_hmc(surrogate) and workers > problem.chains:
         cause = f"Kernel HMC has one call in flight for each of {chains} chains"
@@ -122,8 +136,8 @@ def sample(
             opened = stack.enter_context(open_store(store))
             problem = stored_problem(opened, problem, seeded=isinstance(seed, numbers.Real))
             run = StoredRun(opened, problem, limits, model)
-        result = drive(run, evaluator, progress)
-        if store is not None and not result.interrupted:
+        result = drive(run, evaluator, progress, deadline)
+        if store is not None and run.done and not result.interrupted:
             keep_description(opened, problem, limits)
     if not is_kernel_hmc(surrogate) and run.done and run.widest and workers > run.widest:
         cause = f"this run never had more than {run.widest} calls in flight"

@@ -50,7 +50,7 @@ class StoredRun(Run):
             if self._comparison and self.calls.outputs and np.isfinite(self.calls.values()).any():
                 self._comparison.layout = self.calls.outputs.layout
 
-    def prepare(self, evaluator: Evaluator) -> None:
+    def prepare(self, evaluator: Evaluator | None) -> None:
         """Begin the store; or check that it is of this very run, and catch up with it."""
         if (saved := self._store.saved) is None:
             self._save()
@@ -58,9 +58,10 @@ class StoredRun(Run):
         self.widest = None
         self.done = saved.progress.done and saved.progress.limits == self.limits
         check_surrogate(saved.checkpoint, self._surrogate, self._store.path)
-        check_prior(saved.calls, self._prior, self._store.path)
-        if not self.problem.noisy:
-            check_function(saved.calls, partial(self._repeat, evaluator), self._store.path)
+        check_prior(saved.calls, self._prior, self._log_prior, self._store.path)
+        if evaluator and not self.problem.noisy:
+            repeat = partial(self._repeat, evaluator)
+            check_function(saved.calls.as_posed(), repeat, self._store.path)
         if self.done:
             return
         self._settled = saved.progress.settled
@@ -75,11 +76,16 @@ class StoredRun(Run):
             self._warm_up_again(saved)
 
     def ask(self) -> list[Request]:
-        was_done, requests, self._unsent = self.done, self._unsent, []
+        was_done, unsent, self._unsent = self.done, self._unsent, []
+        requests = [request for request in unsent if request.id in self.pending]
         requests += super().ask()
         if self.done and not was_done:
             self._save()
         return requests
+
+    def ask_early(self) -> None:
+        """So that what an earlier process gave out can be answered before the next `ask`."""
+        self._unsent = self.ask()
 
     def tell(self, *answers: Answer) -> None:
         try:
@@ -149,7 +155,7 @@ class StoredRun(Run):
                     if (id := request.id) not in self._unreplayed:
                         self._unsent.append(request)
                         continue
-                    if not np.all(np.abs(self.pending[id].point - stored.points[id]) <= slack):
+                    if not np.all(np.abs(self.calls.points[id] - stored.points[id]) <= slack):
                         return False
                     self._unreplayed.remove(id)
                     self._record(stored.answer(id))
@@ -163,7 +169,7 @@ class StoredRun(Run):
         return self.done or not self._unreplayed
 
     def _warm_up_again(self, saved: Saved) -> None:
-        """From the stored calls alone. The stored draws stay, if the new tail checks bear them out."""
+        """From the stored calls alone. The stored draws stay, if new tail checks bear them out."""
         draws = self.report.draws if self.report.draws.size and self.report.exact else None
         self.rounds = len(saved.calls)  # past every round so far, and so past its random numbers
         self._set_round_aside(saved.calls, Unstarted(Findings(inherited=draws)))

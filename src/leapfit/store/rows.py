@@ -15,6 +15,7 @@ import numpy as np
 
 from ..core.calls import Calls
 from ..core.errors import ModelError
+from ..core.free import FreeCoordinates
 from ..core.outputs import Layout, Outputs
 from ..core.records import Failure
 from . import codec
@@ -37,34 +38,43 @@ def to_row(calls: Calls, id: int) -> Row:
     value, *numbers = (
         float(call[n]) + 0.0 for n in ("log_prob", "log_prior", "seconds", "finished")
     )
+    point = call["point"]
+    if calls.coordinates:  # so that draws can be read without the user's priors
+        point = np.hstack([point, call["posed"], call["log_jacobian"]])
     row = (
-        id, call["point"].astype("<f8").tobytes(), None if math.isnan(value) else value, *numbers,
+        id, point.astype("<f8").tobytes(), None if math.isnan(value) else value, *numbers,
         str(call["phase"]), int(call["called"]), int(call["seed"]), failure and failure.kind,
         failure and codec.dumps([failure.message, failure.traceback]), blob,
     )  # fmt: skip
     return *row, _checksum(row)
 
 
-def from_rows(rows: list[Row], dim: int, settled: int) -> Calls:
+def from_rows(
+    rows: list[Row], dim: int, settled: int, coordinates: FreeCoordinates | None = None
+) -> Calls:
     """`rows` are in order of id. Past the first `settled`, those not yet answered are missing."""
     for row in rows:
         if _checksum(row) != row[12]:
             raise ValueError(f"call {row[0]} fails its checksum")
     if settled and (len(rows) < settled or rows[settled - 1][0] != settled - 1):
         raise ValueError("calls are missing")
-    calls = Calls(dim)
+    calls = Calls(dim, coordinates)
     if not rows:
         return calls
     ids = np.array([row[0] for row in rows])
     calls.reserve(int(ids[-1]) + 1, phase="")
-    calls.points[ids] = np.frombuffer(b"".join(row[1] for row in rows), "<f8").reshape(-1, dim)
+    points = np.frombuffer(b"".join(row[1] for row in rows), "<f8").reshape(len(rows), -1)
+    if coordinates:
+        calls.rows["posed"][ids], calls.rows["log_jacobian"][ids] = points[:, dim:-1], points[:, -1]
+    calls.points[ids] = points[:, :dim] if coordinates else points
+    posed = calls.rows["posed"] if coordinates else calls.points
     columns = "log_prob", "log_prior", "seconds", "finished", "phase", "called", "seed"
     for i, name in enumerate(columns, start=2):
         calls.rows[name][ids] = np.array([row[i] for row in rows], calls.rows.dtype[name])
     calls.n_evals = int(calls.rows["called"].sum())
     calls.blobs = {row[0]: codec.loads(row[11]) for row in rows if row[11]}
     calls.failures = {
-        row[0]: Failure(calls.points[row[0]].copy(), row[9], *codec.loads(row[10]))
+        row[0]: Failure(posed[row[0]].copy(), row[9], *codec.loads(row[10]))
         for row in rows
         if row[9]
     }

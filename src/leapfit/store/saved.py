@@ -13,6 +13,7 @@ from typing import Any
 
 from ..core.calls import Calls
 from ..core.errors import FileError
+from ..core.free import FreeCoordinates
 from ..core.outputs import Layout
 from ..core.problem import Problem
 from ..core.records import Limits, Report
@@ -43,7 +44,11 @@ class Saved:
 
 
 def describe_problem(problem: Problem) -> str:
-    return codec.dumps(codec.fields_of(problem) | {"space": codec.fields_of(problem.space)})
+    fields = codec.fields_of(problem) | {"space": codec.fields_of(problem.space)}
+    if own := fields.pop("coordinates"):
+        spaces = {"posed": codec.fields_of(own.posed), "space": codec.fields_of(own.space)}
+        fields["coordinates"] = codec.fields_of(own) | spaces
+    return codec.dumps(fields)
 
 
 def describe_progress(progress: Progress) -> str:
@@ -85,7 +90,7 @@ def read_from(connection: sqlite3.Connection, path: Path, to_resume: bool) -> Sa
             if name not in bodies and (to_resume or name != "checkpoint"):
                 raise ValueError(f"its {name} fails its checksum")
         problem, progress = _problem(bodies["problem"]), _progress(bodies["progress"])
-        calls = from_rows(rows, problem.space.dim, progress.settled)
+        calls = from_rows(rows, problem.space.dim, progress.settled, problem.coordinates)
         calls.data = codec.loads(bodies["data"]) if "data" in bodies else None
     calls.outputs = outputs
     return Saved(problem, progress, calls, bodies.get("checkpoint"))
@@ -103,6 +108,9 @@ def _checked(path: Path) -> Iterator[None]:
 
 def _problem(body: str) -> Problem:
     fields = codec.loads(body)
+    if own := fields.get("coordinates"):
+        spaces = {"posed": Space(**own["posed"]), "space": Space(**own["space"])}
+        fields["coordinates"] = FreeCoordinates(**own | spaces)
     return Problem(**fields | {"space": Space(**fields["space"])})
 
 

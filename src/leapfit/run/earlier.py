@@ -1,0 +1,84 @@
+"""The run that `warm_start` names, in the coordinates of this one."""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+
+from ..adapt.rounds import Earlier
+from ..core.calls import EMULATED, Calls
+from ..core.errors import InputError, LeapfitWarning
+from ..core.free import WHOLE
+from ..core.prior import Prior
+from ..core.problem import Problem
+from ..results.result import Result
+
+
+def earlier_run(problem: Problem, prior: Prior | None, result: Result | None) -> Earlier | None:
+    if result is None:
+        return None
+    if not isinstance(result, Result):
+        raise InputError(
+            f"warm_start is of type {type(result).__name__}. Pass the result of an earlier run, "
+            "or leapfit.load of its store."
+        )
+    posed = problem.as_posed
+    slow = result._slow if result._calls.outputs and not problem.noisy else None
+    if slow and posed.slow:  # only the simulator's parameters need be the same
+        then, now, kind = len(slow), len(posed.slow), "slow parameters"
+    else:
+        then, now, kind = result.draws.shape[-1], posed.space.dim, "parameters"
+    if then != now:
+        raise InputError(
+            f"warm_start has {then} {kind}, and x0 has {now}. Use a run of the same model, or "
+            "leave warm_start out."
+        )
+    if prior is None:
+        return Earlier(result.names, slow, result._calls, result._report)
+    old, by_outputs = result._calls, bool(slow and posed.slow)
+    x = _with_fast_parameters(problem, prior, result) if by_outputs else old.points
+    z = _coordinates(prior, x, old, skip=by_outputs)
+    fixed = posed.costly[posed.space.fixed[posed.costly]]
+    z[(x[:, fixed] != posed.space.low[fixed]).any(1)] = np.nan
+    located = prior.locate(z)
+    z[~np.isfinite(located.log_prior)] = np.nan
+    if not np.isfinite(z[old.rows["called"]]).any():
+        warnings.warn(
+            "No call of warm_start could be placed under this prior, so the run begins afresh. "
+            "Check that it is of the same model, with the same fixed values.",
+            LeapfitWarning,
+            stacklevel=4,
+        )
+        return None
+    calls = old.moved(z, located.log_jacobian)
+    return Earlier(problem.space.names, problem.slow if by_outputs else None, calls, result._report)
+
+
+def _with_fast_parameters(problem: Problem, prior: Prior, result: Result) -> np.ndarray:
+    """One keeps its earlier values if it has kept its name, and they are in bounds."""
+    posed, old = problem.as_posed, result._calls.points
+    x = np.repeat(prior.locate(problem.guesses[:1]).points, len(old), axis=0)
+    for i, name in enumerate(posed.space.names):
+        if name in result.names:
+            then = old[:, result.names.index(name)]
+            is_inside = (then > posed.space.low[i]) & (then < posed.space.high[i])
+            x[:, i] = np.where(is_inside, then, x[:, i])
+    x[:, posed.costly] = old[:, list(result._slow or ())]
+    return x
+
+
+def _coordinates(prior: Prior, x: np.ndarray, old: Calls, skip: bool) -> np.ndarray:
+    """NaN for a row that has none; and with `skip`, for approximate draws, which teach nothing."""
+    coordinates = prior.coordinates
+    z = np.full((len(x), coordinates.space.dim), np.nan)
+    wanted = np.isfinite(x).all(1) & ~(skip & (old.rows["phase"] == EMULATED))
+    # A transform that has not changed need not be inverted.
+    if coordinates.is_cube and old.source and old.source.points.shape[1] == z.shape[1]:
+        own = old.source.points[: len(x)]
+        same = wanted & (prior.locate(own).points == x).all(1)
+        z[same], wanted = own[same], wanted & ~same
+    z[wanted] = prior.coordinates_of(x[wanted])
+    whole = np.array(coordinates.scales) == WHOLE
+    z[:, whole] += np.random.default_rng(0).uniform(-0.499, 0.499, (len(z), whole.sum()))
+    return z
