@@ -209,9 +209,12 @@ def _maximise(
     period: np.ndarray,
 ) -> Mode:
     """Of a function that costs no call."""
+
     def in_blocks(rows: np.ndarray) -> np.ndarray:  # outputs may be long
         return np.concatenate([function(part) for part in np.split(rows, range(32, len(rows), 32))])
 
-    (mode,) = solve([maximise(u, float(function(u[None])[0]), steps, period, 0.0, math.inf)], in_blocks)
+    (mode,) = solve(
+        [maximise(u, float(function(u[None])[0]), steps, period, 0.0, math.inf)], in_blocks
+    )
     assert mode is not None
     return mode

@@ -21,7 +21,9 @@ _NEIGHBOURS = 25  # scattered points that set the usual value at a distance from
 _UP_THE_SLOPE = (0.05, 0.25, 0.5, 0.75)  # shares of the way to a known mode
 
 
-def answered(search: Search[T], context: Context, transform: Transform, phase: str = CLIMB) -> Asking[T]:
+def answered(
+    search: Search[T], context: Context, transform: Transform, phase: str = CLIMB
+) -> Asking[T]:
     """Run a search in unconstrained coordinates on true calls. A failed call counts as a wall."""
     values = None
     while True:

@@ -17,7 +17,6 @@ from .newton import solve
 from .ridges import MOST_SLICES, can_follow, follow
 
 
-
 def gaussian_relevance(lowest: float, dim: int) -> Relevance:
     """The levels of a Gaussian whose least energy is `lowest`."""
     return Relevance(
@@ -35,7 +34,7 @@ class Proposal:
     hot_pool: np.ndarray
     hot_weights: np.ndarray  # that turn it into draws of the surrogate itself; they sum to 1
     pool: np.ndarray  # such draws
-    ridge_ends: np.ndarray  # a point at each end of its ridges, or NaN
+    ridge_ends: np.ndarray  # the `end` of each of its ridges
 
     @classmethod
     def tuned(
@@ -86,7 +85,10 @@ class Proposal:
         self, u: np.ndarray, tempering: Tempering, rng: np.random.Generator, share: float = 1.0
     ) -> np.ndarray:
         """No call can correct the surrogate where points round to a bound, so moves there fail."""
-        moved, transform = self.surrogate.transition(u, tempering, rng, share), self.geometry.transform
+        moved, transform = (
+            self.surrogate.transition(u, tempering, rng, share),
+            self.geometry.transform,
+        )
         return np.where(transform.interior(transform.constrain(moved))[:, None], moved, u)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -124,7 +126,11 @@ def _easing(relevance: Relevance) -> float:
 
 
 def _follow_ridges(
-    surrogate: Surrogate, u: np.ndarray, columns: np.ndarray, tempering: Tempering, rng: np.random.Generator
+    surrogate: Surrogate,
+    u: np.ndarray,
+    columns: np.ndarray,
+    tempering: Tempering,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """More starts for walkers; and where the ridges end, by mode, column and sign."""
     geometry, dim = surrogate.geometry, u.shape[1]
@@ -138,7 +144,7 @@ def _follow_ridges(
     ]
     ridges = solve(searches, lambda rows: -tempering(surrogate.energy(rows)))
     further = np.vstack([u[:0], *(ridge.draws for ridge in ridges)])
-    return rng.permutation(further)[: len(u) // 2], np.reshape([ridge.end for ridge in ridges], (-1, dim))
+    return rng.permutation(further)[: len(u) // 2], np.array([ridge.end for ridge in ridges])
 
 
 def _explore(

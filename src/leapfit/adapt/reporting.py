@@ -132,10 +132,12 @@ def _improper(state: WarmUp, context: Context) -> tuple[str, ...]:
         return ()
     # Mass so close to a bound that floating point cannot hold it apart.
     x, transform = context.calls.points[state.trial.ids], state.proposal.geometry.transform
+    true = state.proposal.geometry.energies(x, context.values(state.trial.ids))
+    x = x[true < state.proposal.relevance.reach]
     piled = np.sum(
         np.minimum(x - transform.low, transform.high - x) < 1e-13 * np.abs(x) + 1e-100, 0
     )
-    if piled.max() < max(2, len(x) / 6):
+    if piled.max() < max(4, len(x) / 6):
         return ()
     return (
         f"The posterior seems improper: {context.problem.space.names[piled.argmax()]} piles up "

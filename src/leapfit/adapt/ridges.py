@@ -34,14 +34,17 @@ def slice_cost(dim: int) -> int:
 
 class Ridge(NamedTuple):
     draws: np.ndarray  # rough ones, from where it goes on for longer than an ordinary tail does
-    end: np.ndarray  # the point of it at which the mass has just died away; NaN if it was lost
+    end: np.ndarray  # the top of the slice in which the mass has just died away, and draws in it
 
 
 def follow(
     u: np.ndarray, energies: np.ndarray, j: int, sign: int, slices: int, rng: np.random.Generator
 ) -> Search[Ridge]:
-    """Outwards from the points `u`, until the mass in a slice has died away."""
-    dim, draws, end = u.shape[1], [u[:0]], np.full(u.shape[1], np.nan)
+    """Outwards from the points `u`, until the mass in a slice has died away.
+
+    If the ridge is lost, or meets a wall, its `end` is NaN.
+    """
+    dim, draws, end = u.shape[1], [u[:0]], np.full((_DRAWS, u.shape[1]), np.nan)
     outer = np.argsort(-sign * u[:, j])[: max(len(u) // 5, 4 * dim)]
     if len(np.unique(u[outer, j])) < 2 * dim:
         return Ridge(u[:0], end)
@@ -65,23 +68,27 @@ def follow(
         mass = value + thickness + np.log(np.hypot(centre[j] - middle, spread))
         # After a long step the mass is uncertain, and is given the benefit of the doubt.
         fall = most - mass - length**2 / 4 if length <= _TRUSTED else np.inf
-        end = centre if SETTINGS.ridge_depth < fall < np.inf else end
+        across = rng.normal(size=(_DRAWS, dim - 1)) @ (root @ shape).T
+        if SETTINGS.ridge_depth < fall < np.inf:
+            end = np.vstack([centre, centre + across[1:]])
         if fall < SETTINGS.ridge_depth:
             root, volume, most = root @ shape, thickness, max(most, mass - length**2 / 4)
             knots.append(centre)
-            draws += [centre + rng.normal(size=(_DRAWS, dim - 1)) @ root.T] * (len(knots) > 2)
+            draws += [centre + across] * (len(knots) > 2)
             stride *= 0.6 if corrected else np.clip((_AIM / (length + 1e-9)) ** (1 / 3), 0.7, 2)
             retreats = max(retreats - 0.25, 0)
-        elif fall < 2 * SETTINGS.ridge_depth or not knots or (retreats := retreats + 1) > 3:
+        elif fall < 1.6 * SETTINGS.ridge_depth or not knots or (retreats := retreats + 1) > 3:
             break
         else:  # a sudden fall may only mean that the stride has overshot a bend
-            stride /= 3
+            stride /= 2 if fall < 4 * SETTINGS.ridge_depth else 3
         guess = _predict(np.array(knots), j, knots[-1][j] + stride, tangent, root)
         corrected = False
     return Ridge(np.vstack(draws), end)
 
 
-def _predict(knots: np.ndarray, j: int, at: float, tangent: np.ndarray, root: np.ndarray) -> np.ndarray:
+def _predict(
+    knots: np.ndarray, j: int, at: float, tangent: np.ndarray, root: np.ndarray
+) -> np.ndarray:
     """By the polynomial that would best have predicted the last knot. A high degree amplifies noise."""
 
     def extrapolate(knots: np.ndarray, at: float, degree: int, count: int) -> np.ndarray:
@@ -95,12 +102,18 @@ def _predict(knots: np.ndarray, j: int, at: float, tangent: np.ndarray, root: np
     def miss(form: tuple[int, int]) -> float:
         error = extrapolate(knots[:-1], knots[-1, j], *form) - knots[-1]
         scale = np.linalg.norm(root, axis=1) + 1e-300
-        return float(np.linalg.norm(np.linalg.lstsq(root / scale[:, None], np.where(root.any(1), error, 0) / scale)[0]))
+        return float(
+            np.linalg.norm(
+                np.linalg.lstsq(root / scale[:, None], np.where(root.any(1), error, 0) / scale)[0]
+            )
+        )
 
     return extrapolate(knots, at, *(min(_FORMS, key=miss) if len(knots) > 3 else _FORMS[0]))
 
 
-def _newton_step(guess: np.ndarray, root: np.ndarray) -> Search[tuple[np.ndarray, np.ndarray, float, float]]:
+def _newton_step(
+    guess: np.ndarray, root: np.ndarray
+) -> Search[tuple[np.ndarray, np.ndarray, float, float]]:
     """Along the columns of `root`: the top, its shape in their units, its value, and how far it is."""
     size, steps = root.shape[1], root.T / 2
     i, k = np.triu_indices(size, 1)
@@ -113,4 +126,9 @@ def _newton_step(guess: np.ndarray, root: np.ndarray) -> Search[tuple[np.ndarray
     curvatures, axes = np.linalg.eigh(4 * hessian)
     shape = axes / np.sqrt(np.clip(np.abs(curvatures), 0.3, 1e4))
     step = (ahead - behind) @ shape
-    return guess + root @ (shape @ step), shape, values[0] + step @ step / 2, float(np.linalg.norm(step))
+    return (
+        guess + root @ (shape @ step),
+        shape,
+        values[0] + step @ step / 2,
+        float(np.linalg.norm(step)),
+    )

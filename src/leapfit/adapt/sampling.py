@@ -75,7 +75,13 @@ def sampling_round(state: Sampling, context: Context) -> Asking[tuple[Sampling, 
         state.missing_mass[0] + outcome.missing_mass[0],
         state.missing_mass[1] + outcome.missing_mass[1],
     )
-    gap = state.gap or bool(outcome.outliers.any()) or tail_checks.lacks_mass(missing)
+    overrun = ends.overrun(state.warm_up.ends, context.calls.points[np.unique(state.draws)])
+    gap = (
+        state.gap
+        or bool(overrun.any())
+        or bool(outcome.outliers.any())
+        or tail_checks.lacks_mass(missing)
+    )
     return replace(state, missing_mass=missing, gap=gap), checked[checks.kinds == tail_checks.BLIND]
 
 

@@ -44,6 +44,9 @@ class Record(NamedTuple):
     def blank(cls, count: int) -> Record:
         return cls(np.full(count, -np.inf), np.zeros(count), np.zeros(count, dtype=int))
 
+    def without(self, ends: np.ndarray) -> Record:
+        return Record(np.where(ends, -np.inf, self.positions), self.evidence * ~ends, self.outrun)
+
 
 class Outcome(NamedTuple):
     ends: Record
@@ -78,19 +81,23 @@ class Ends:
         return np.flatnonzero(self._outgrown(np.full(len(self), -np.inf)))
 
     def open(self, record: Record) -> np.ndarray:
-        return np.intersect1d(np.flatnonzero(record.evidence < SETTINGS.end_evidence), self.present())
+        return np.intersect1d(
+            np.flatnonzero(record.evidence < SETTINGS.end_evidence), self.present()
+        )
 
     def closed(self, record: Record) -> np.ndarray:
         """First those that the surrogate now puts much further out."""
         closed = self._rng.permutation(np.setdiff1d(self.present(), self.open(record)))
         return closed[np.argsort(~self._outgrown(record.positions)[closed], kind="stable")]
 
-    def reopened(self, record: Record, x: np.ndarray) -> Record:
-        """Without what was shown of ends beyond which the dense draws `x` have since turned up."""
+    def overrun(self, record: Record, x: np.ndarray) -> np.ndarray:
+        """Which ends the dense draws `x` go well past, though they were taken for checked."""
         owners = self._proposal.geometry.owners(self._proposal.geometry.unconstrain(x))
         beyond = (self.positions(x) > record.positions[:, None]) & (owners == self._modes[:, None])
-        kept = beyond.sum(1) <= 1 + 2 * SETTINGS.end_mass * len(x)
-        return Record(np.where(kept, record.positions, -np.inf), record.evidence * kept, record.outrun)
+        expected = 3 * SETTINGS.end_mass * len(x)
+        return np.isfinite(record.positions) & (
+            beyond.sum(1) > 0.5 + expected + 2 * math.sqrt(expected)
+        )
 
     def _outgrown(self, positions: np.ndarray) -> np.ndarray:
         beyond = (self._along > positions[:, None]) @ self._proposal.hot_weights
@@ -104,10 +111,13 @@ class Ends:
         far = max(int(np.sum(np.cumsum(weights) <= SETTINGS.end_mass)), count)
         chosen = np.argsort(-np.log(weights[:far]) - rng.gumbel(size=len(weights[:far])))
         tips = pool[np.resize(order[chosen], count - 1)]
-        ridge_end = self._proposal.ridge_ends[end]
-        position = self.positions(self._proposal.geometry.constrain(np.array([ridge_end, tips[0]])))[end]
-        if position[0] > position[1]:
-            return np.vstack([ridge_end, tips])
+        top, *across = self._proposal.ridge_ends[end]
+        places = self._proposal.geometry.constrain(
+            np.array([top, pool[order[min(far, len(order)) - 1]]])
+        )
+        if np.subtract(*self.positions(places)[end]) >= 0:
+            return np.vstack([top, rng.permutation(across)[: count - 1]])
+        # The ridge could not be followed, so the outermost draws stand for its end.
         band = max(len(order) // 8, 1)
         gaps = self._proposal.geometry.space.offset(pool[np.resize(order, 2 * band)], tips[0])
         outward = gaps[:band].mean(0) - gaps[band:].mean(0)
@@ -208,7 +218,11 @@ def judge(
     tempered = checks.kinds == TEMPERED
     missing = np.exp(proposal.hot(predicted) - true - known)[tempered & underrated].sum()
     outliers = underrated & (true < relevance.top)
-    return Outcome(Record(checked, evidence, outrun), (float(missing), int(tempered.sum())), outliers & ~tempered)
+    return Outcome(
+        Record(checked, evidence, outrun),
+        (float(missing), int(tempered.sum())),
+        outliers & ~tempered,
+    )
 
 
 def lacks_mass(missing_mass: tuple[float, int]) -> bool:

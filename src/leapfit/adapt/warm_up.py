@@ -77,8 +77,11 @@ def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.nd
 
     errors = proposal.log_weights(calls.points[tried], context.values(tried), proposal.plain)
     noise, values = state.findings.noise, context.values(checked)
-    dense = proposal.geometry.energies(calls.points[tried], context.values(tried)) < proposal.relevance.reach
-    record = ends.reopened(state.ends, calls.points[tried[dense]])
+    dense = (
+        proposal.geometry.energies(calls.points[tried], context.values(tried))
+        < proposal.relevance.reach
+    )
+    record = state.ends.without(ends.overrun(state.ends, calls.points[tried[dense]]))
     outcome = tail_checks.judge(proposal, ends, record, checks, values, errors, noise)
     blind = checks.kinds == tail_checks.BLIND
     gap = bool(outcome.outliers[blind].any()) or tail_checks.lacks_mass(outcome.missing_mass)
@@ -90,8 +93,12 @@ def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.nd
         tried, _acceptance(paid, noise), _error(paid), float(np.isinf(errors).mean()), gap, passed
     )
     # A surrogate that only needs its ends followed is better served by many small rounds.
-    spreads = [each.geometry.spread(each.geometry.constrain(each.pool)) for each in (before, proposal)]
-    following = (spreads[1] > 1.2 * spreads[0]).any() or _repays_no_more(state, trial.acceptance, context)
+    spreads = [
+        each.geometry.spread(each.geometry.constrain(each.pool)) for each in (before, proposal)
+    ]
+    following = (spreads[1] > 1.2 * spreads[0]).any() or _repays_no_more(
+        state, trial.acceptance, context
+    )
     spent = (draws + len(checked)) // (4 if following else 1)
     state = replace(
         state, ends=outcome.ends, spent=state.spent + spent, trial=trial, stale=True,
@@ -165,7 +172,11 @@ def _allot(
     opened = context.rng.permutation(ends.open(state.ends))
     # The better the surrogate, the fewer tips it takes to prove an end.
     evidence = math.log(SETTINGS.lost_ridge / np.clip(1.5 * state.expected_error, 0.005, 1))
-    each = int(np.clip(size // (3 * max(len(opened), 2)), 1 + math.ceil(SETTINGS.end_evidence / evidence), 12))
+    each = int(
+        np.clip(
+            size // (3 * max(len(opened), 2)), 1 + math.ceil(SETTINGS.end_evidence / evidence), 12
+        )
+    )
     if context.approximate:
         full = SETTINGS.fewest_trials + each * len(opened)
         spare = left - full - 2 * each  # a refit may open an end again
@@ -177,7 +188,9 @@ def _allot(
     # A round that could be the last checks every open end. Another spends only a share on them.
     draws = min(max(size // 2, SETTINGS.fewest_trials * decisive), left)
     share = max(size // 3 // each, 1)
-    chosen = np.r_[opened, ends.closed(state.ends)[: share // 2]][: max(share, len(opened) * decisive)]
+    chosen = np.r_[opened, ends.closed(state.ends)[: share // 2]][
+        : max(share, len(opened) * decisive)
+    ]
     chosen = chosen[: (left - draws) // each]
     others = max(size - draws - each * len(chosen), size // 8)
     return draws, chosen, each, min(others, left - draws - each * len(chosen))
@@ -191,15 +204,30 @@ def _follow_ridges(state: WarmUp, ends: tail_checks.Ends, context: Context) -> A
     if not len(outrun) or context.comparison or state.findings.noise > 0.1 or not can_follow(dim):
         return state
     chosen = ends.distinct(outrun)[:4]
-    slices = min(context.calls_left // 4, 4 * context.calls.n_evals) // (len(chosen) * slice_cost(dim))
+    slices = min(context.calls_left // 4, 4 * context.calls.n_evals) // (
+        len(chosen) * slice_cost(dim)
+    )
     if slices < 8:
         return state
-    geometry, transform = proposal.geometry, replace(proposal.geometry.transform, straightening=None)
+    geometry, transform = (
+        proposal.geometry,
+        replace(proposal.geometry.transform, straightening=None),
+    )
     x = context.calls.points
     energies = geometry.energies(x, context.values(slice(None)))
     dense = energies < proposal.relevance.top
-    u, energies, owners = transform.unconstrain(x[dense]), energies[dense], geometry.owners(geometry.unconstrain(x[dense]))
-    searches = (follow(u[owners == k], energies[owners == k], j, sign, min(slices, MOST_SLICES), context.rng) for k, j, sign in chosen if k in owners)
+    u, energies, owners = (
+        transform.unconstrain(x[dense]),
+        energies[dense],
+        geometry.owners(geometry.unconstrain(x[dense])),
+    )
+    searches = (
+        follow(
+            u[owners == k], energies[owners == k], j, sign, min(slices, MOST_SLICES), context.rng
+        )
+        for k, j, sign in chosen
+        if k in owners
+    )
     yield from together([answered(search, context, transform, CHECK) for search in searches])
     return replace(state, ends=state.ends._replace(outrun=0 * state.ends.outrun))
 
@@ -261,7 +289,14 @@ def _tuned(surrogate: Surrogate, data: Data, context: Context) -> Proposal:
     u = geometry.unconstrain(np.vstack([rng.choice(good, len(data.pool) // 2), data.pool]))
     energies = surrogate.energy(u)
     starts = u[energies <= max(reach, energies.min())]
-    return Proposal.tuned(surrogate, starts, context.problem.costly, float(min(true.min(), reach)), data.relevance, rng)
+    return Proposal.tuned(
+        surrogate,
+        starts,
+        context.problem.costly,
+        float(min(true.min(), reach)),
+        data.relevance,
+        rng,
+    )
 
 
 def _acceptance(log_weights: np.ndarray, noise: float) -> float:
@@ -275,7 +310,11 @@ def _acceptance(log_weights: np.ndarray, noise: float) -> float:
 def _usual_error(log_weights: np.ndarray) -> float:
     """Without the few large errors, which a refit removes."""
     finite = log_weights[np.isfinite(log_weights)]
-    return 1.25 * float(np.abs(finite - np.median(finite)).clip(0, 2).mean()) if len(finite) > 1 else math.inf
+    return (
+        1.25 * float(np.abs(finite - np.median(finite)).clip(0, 2).mean())
+        if len(finite) > 1
+        else math.inf
+    )
 
 
 def _error(log_weights: np.ndarray) -> float:

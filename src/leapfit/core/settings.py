@@ -62,7 +62,7 @@ class Settings:
     # Tail checks
     end_mass: float = 3e-3
     """The surrogate's mass beyond the places where an end is checked: well past a 95% interval."""
-    ridge_depth: float = 5.0
+    ridge_depth: float = 4.0
     """Nats by which the mass across a ridge must fall, past the bulk, for it to have ended."""
     end_tolerance: float = 1.5
     """Nats, on top of the usual error, by which the surrogate may be wrong at an end."""

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 MOST_COORDINATES = 20  # the candidate monomials grow as their square
-_DEGREE, _MOST_TERMS = 7, 8
+_DEGREE, _MOST_TERMS, _KNOTS = 4, 12, 12
 _MOST_ROWS, _ORDERS_TRIED = 500, 8
 _REIN = 2.5  # times the range of the data: the monomials level off beyond it
 
@@ -21,7 +21,8 @@ _REIN = 2.5  # times the range of the data: the monomials level off beyond it
 class Straightening:
     """Each coordinate in `order` gives two variables: itself and its residual, standardised.
 
-    A monomial is a row of indices into the variables, of which number 0 is the constant 1.
+    A monomial is a row of indices into the variables, of which number 0 is the constant 1. The
+    last variables are hinges in the first coordinate, whose powers make a spline along the ridge.
     """
 
     order: np.ndarray
@@ -29,6 +30,7 @@ class Straightening:
     scale: np.ndarray
     residual_scale: np.ndarray
     limits: np.ndarray  # of the two variables of each coordinate
+    knots: np.ndarray
     linear: np.ndarray  # on the earlier residuals
     monomials: tuple[np.ndarray, ...]
     coefficients: tuple[np.ndarray, ...]
@@ -62,7 +64,7 @@ class Straightening:
 
     def _map(self, points: np.ndarray, forward: bool) -> np.ndarray:
         rows = np.array(points, dtype=float).reshape(-1, points.shape[-1])
-        variables = np.ones((1 + 2 * len(self.order), len(rows)))
+        variables = np.ones((1 + 2 * len(self.order) + _KNOTS, len(rows)))
         residuals = np.zeros((len(self.order), len(rows)))
         for i, column in enumerate(self.order):
             expected = self.linear[i] @ residuals
@@ -79,7 +81,14 @@ class Straightening:
             variables[2 * i + 1 : 2 * i + 3] = _level_off(
                 np.array([z, residuals[i]]), self.limits[i]
             )
+            if i == 0:
+                variables[-_KNOTS:] = _hinges(variables[1], self.knots)
         return rows.reshape(points.shape)
+
+
+def _hinges(t: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """Each is zero but on the outer side of its knot."""
+    return np.maximum((t - knots[:, None]) * np.sign(knots)[:, None], 0)
 
 
 def _level_off(pair: np.ndarray, limits: np.ndarray) -> np.ndarray:
@@ -93,7 +102,10 @@ def _fit_in_order(v: np.ndarray, order: np.ndarray) -> Straightening:
     count, size = len(v), len(order)
     centre, scale = v[:, order].mean(0), v[:, order].std(0)
     standard = ((v[:, order] - centre) / scale).T
-    variables, residuals = np.ones((1 + 2 * size, count)), np.zeros((size, count))
+    variables, residuals = np.ones((1 + 2 * size + _KNOTS, count)), np.zeros((size, count))
+    even = np.linspace(0, 1, _KNOTS + 2)[1:-1]
+    knots = (np.quantile(standard[0], even) + standard[0].min() + even * np.ptp(standard[0])) / 2
+    variables[-_KNOTS:] = _hinges(standard[0], knots)
     linear, residual_scale = np.zeros((size, size)), np.ones(size)
     offered, columns = np.zeros((0, _DEGREE), dtype=int), np.zeros((0, count))
     monomials, coefficients, terms = [], [], 0
@@ -116,11 +128,11 @@ def _fit_in_order(v: np.ndarray, order: np.ndarray) -> Straightening:
                 np.vstack([offered, new]),
                 np.vstack([columns, variables[new].prod(1)]),
             )
-    limits = _REIN * np.abs(variables[1:]).max(1).reshape(size, 2) + 1e-12
+    limits = _REIN * np.abs(variables[1:-_KNOTS]).max(1).reshape(size, 2) + 1e-12
     straight = np.log(np.abs(np.diag(np.linalg.qr(standard.T, mode="r"))) / math.sqrt(count)).sum()
     gain = float(straight - np.log(residual_scale).sum() - 4 * terms / count) if terms else 0.0
     return Straightening(
-        order, centre, scale, residual_scale, limits, linear, tuple(monomials),
+        order, centre, scale, residual_scale, limits, knots, linear, tuple(monomials),
         tuple(coefficients), gain,
     )  # fmt: skip
 
@@ -130,7 +142,9 @@ def _monomials_of(i: int, size: int) -> np.ndarray:
     own, residual = 2 * i + 1, 2 * i + 2
     factors = [[residual] * power for power in range(2, 1 + (_DEGREE if i == 0 else 3))]
     factors += [[residual, earlier] for earlier in range(2, residual, 2)]
-    if i:
+    if i == 0:
+        factors += [[1 + 2 * size + k] * power for k in range(_KNOTS) for power in (2, 3)]
+    else:
         factors += [[residual, 2, 2], [own, own], [own] * 3]
     if i and size <= MOST_COORDINATES // 2:
         factors += [[own, earlier] for earlier in range(1, own, 2)]

@@ -49,7 +49,7 @@ class Support(NamedTuple):
 
     anchors: Any
     reach: Any  # a point nearer than this to an anchor is supported
-    floor: Any
+    floors: Any  # near each anchor, the energy may not be lower than this
 
 
 class Network(NamedTuple):
@@ -117,7 +117,8 @@ def wall_logit(wall: Wall, radius: Any, z: Array) -> Array:
 def network_energy(net: Network, u: Array) -> Array:
     z = inputs(net.whitening, u)
     energy = smooth_energy(net.weights, (net.base, net.radius), z)
-    floor, gap = net.support.floor, jnp.min(jnp.sum((z - net.support.anchors) ** 2, axis=1))
+    gaps = jnp.sum((z - net.support.anchors) ** 2, axis=1)
+    floor, gap = net.support.floors[gaps.argmin()], gaps.min()
     excess = jnp.sqrt(jnp.maximum(gap / net.support.reach**2, 1)) - 1
     energy = jnp.logaddexp(2 * floor, 2 * energy) / 2 + (8 + z.size) * excess**2
     if net.wall is None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ...core.compiled import on_cpu_in_double
 from ...core.geometry import Geometry, Mode, Whitening
@@ -119,7 +120,7 @@ def _blank(
     width = len(whitening.centre) + len(whitening.angles)
     weights = blank_weights(width, size or sizes(width)[0], rng)._replace(level=np.array(level))
     radius = np.array(2 * np.sqrt(width) + 6)
-    anywhere = Support(np.zeros((_ANCHORS, width)), np.array(1e6), np.array(level - 1e3))
+    anywhere = Support(np.zeros((_ANCHORS, width)), np.array(1e6), np.full(_ANCHORS, level - 1e3))
     return Network(whitening, np.eye(width, width + 1), radius, weights, None, np.ones(()), anywhere)
 
 
@@ -173,7 +174,10 @@ def _support(z: np.ndarray, energy: np.ndarray) -> Support:
     for _ in range(_ANCHORS - 1):  # as far apart as can be
         anchors.append(places[gaps.argmax()])
         gaps = np.minimum(gaps, np.sum((places - anchors[-1]) ** 2, axis=1))
-    return Support(np.array(anchors), np.array(max(np.sqrt(gaps.max()), 1)), np.array(energy.min() - 2))
+    floors = np.full(_ANCHORS, energy.max())
+    np.minimum.at(floors, cdist(places, anchors).argmin(1), np.tile(energy, 3))
+    reach = np.array(max(np.sqrt(gaps.max()), 1))
+    return Support(np.array(anchors), reach, floors - 2.5)
 
 
 def _with_wall(
