@@ -272,10 +272,11 @@ def _data(
         usable &= ~reused
     ids = np.flatnonzero(usable)
     proposed = np.isin(phases[ids], [EXPLORE, SAMPLING, CHECK, REUSED])
+    # Early proposals were too narrow. Some stay, since later ones may have moved on along a ridge.
     stale = proposed.sum() // 3 if proposed.sum() > 200 else 0
     return Data(
         calls.points[ids], context.values(ids), np.where(reused[ids], findings.trust, 1.0),
-        proposed & (np.cumsum(proposed) > stale), ids, calls.outputs, relevance, pool,
+        proposed & ((np.cumsum(proposed) > stale) | (ids % 3 == 0)), ids, calls.outputs, relevance, pool,
         calls.points[chains], findings.noise,
         trial.blocked if trial else 0.0,
     )  # fmt: skip

@@ -80,7 +80,9 @@ class Transform:
             replace(plain, bend=np.where(bounded, k * x.std(0), 1)) for k in _BENDS[[0, -1]]
         ]
         rebent = [start._rebent(x, np.flatnonzero(bounded)) for start in (plain, *together)]
-        trials = [plain, max(rebent, key=lambda each: each._likelihood(x))][: 1 + bounded.any()]
+        trials = [plain, max(rebent, key=lambda each: each._likelihood(x))]
+        # How Gaussian a bent ridge looks says little of how well it would straighten.
+        trials = (trials + together[1:] * bool(self.straightening))[: 3 if bounded.any() else 1]
         scores = [each._likelihood(x) for each in trials]
         order = self.straightening.order if self.straightening else np.flatnonzero(~space.periodic)
         for i, each in enumerate(trials if straighten else []):
@@ -89,9 +91,9 @@ class Transform:
                 trials[i], order = replace(each, straightening=found), found.order
                 scores[i] += found.gain
         best = int(np.argmax(scores))
-        return (
-            trials[best] if scores[best] > self._likelihood(x) + SETTINGS.coordinate_gain else self
-        )
+        # The gain of a straightening is measured the less precisely, the larger it is.
+        margin = SETTINGS.coordinate_gain * (1 + self.straightening.gain / 3 if self.straightening else 1)
+        return trials[best] if scores[best] > self._likelihood(x) + margin else self
 
     def _rebent(self, x: np.ndarray, indices: np.ndarray) -> Transform:
         """One parameter at a time, each given the others."""
