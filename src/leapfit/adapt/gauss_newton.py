@@ -66,6 +66,17 @@ class LinearModel:
 
         return _maximise(held, self.origin.u, steps, self.context.problem.space.period)
 
+    def step(self, length: float, gain: float, steps: np.ndarray) -> np.ndarray:
+        """The best point at about `length` from the origin, given the most `gain` there can be."""
+        stiffness, tried = gain / length**2, {}
+        for _ in range(4):
+            u = self.solve(max(stiffness, _WIDEST**-2), steps).centre
+            ratio = np.clip(np.linalg.norm(self.offset(u)) / length, 0.05, 5)
+            tried[abs(math.log(ratio))], stiffness = u, stiffness * ratio
+            if 0.6 < ratio < 1.5:
+                break
+        return tried[min(tried)]
+
 
 def gauss_newton(
     context: Context,
@@ -91,11 +102,8 @@ def gauss_newton(
             break
         radius = min(radius, whole / 2)
         for attempt in range(_TRIES):
-            # A spring that costs all that is promised at a distance holds the step within it.
-            tried = [
-                model.solve(2 * promised / reach**2, steps).centre for reach in (3 * radius, radius)
-            ]
-            u = np.array([mode.centre, *tried][attempt > 0 :])
+            lengths = [length for length in (2 * radius, radius / 2) if length < whole / 1.5 or attempt]
+            u = np.array([mode.centre] * (not attempt) + [model.step(length, promised, steps) for length in lengths])
             ids = yield Batch(transform.constrain(u), CLIMB)
             points, budget = (
                 [_profile(context, transform, id, steps) for id in ids],
@@ -104,16 +112,14 @@ def gauss_newton(
             logarithmic = _prefers_logarithm(model, points)
             # On a curved ridge the boldest step falls off, and the same slopes lead back onto it.
             if not attempt and -np.inf < points[0].value < best.value + promised / 2:
-                back = replace(model, origin=points[0]).solve(
-                    2 * max(promised, 1) / (0.3 * whole) ** 2, steps
-                )
+                back = replace(model, origin=points[0]).solve(max(promised, 1) / (0.3 * whole) ** 2, steps)
                 (id,) = yield Batch(transform.constrain(back.centre[None]), CLIMB)
                 points, budget = [*points, _profile(context, transform, id, steps)], budget - 1
             found = max(points, key=lambda point: point.value)
             if found.value > best.value:
                 radius = float(np.linalg.norm(model.offset(found.u)))
                 break
-            radius /= 9
+            radius /= 12
         gain, best = found.value - best.value, max(best, found, key=lambda point: point.value)
         if (yield from stop(best.u, best.value)):
             return None

@@ -64,7 +64,7 @@ def maximise(
     if noise:  # one lucky value would pass for a sharp peak along every axis
         repeats = yield np.tile(centre, (_REPEATS, 1))
         value = float(np.median(np.r_[value, repeats[np.isfinite(repeats)]]))
-    pairs = dim * (dim - 1) // 2
+    pairs, always = dim * (dim - 1) // 2, dim < 6 or (math.isinf(budget) and dim < 20)
     best, most_mass, endless = None, -math.inf, np.zeros(dim, dtype=bool)
     last: tuple[np.ndarray, Differences] | None = None
     since_hessian, since_better, stalled = 0, 0, False
@@ -72,7 +72,7 @@ def maximise(
         drop = _drop(value, noise)
         since_hessian, since_better, budget = since_hessian + 1, since_better + 1, budget - 2 * dim
         # Hessians get about as many points as gradients do, and one confirms the top.
-        measured = (stalled or since_hessian > dim / 8) and 0 < pairs < budget and noise < 0.1
+        measured = (stalled or always or since_hessian > dim / 4) and 0 < pairs < budget and noise < 0.1
         passes = _LATER_PASSES if iteration else _FIRST_PASSES
         found = yield from _differences(
             centre, value, steps, drop, period / 8, passes, noise, measured and iteration > 0
@@ -88,6 +88,8 @@ def maximise(
         elif last is not None:
             shape = _secant_update(shape, found, *last, noise)
         root = found.steps @ shape
+        if always and measured:  # or else masses are compared by the steps alone
+            mass = Mode(centre, root, value, endless).log_mass
         if best is None or mass > most_mass - 0.5:
             since_better *= mass < most_mass + 0.5
             best, most_mass = Mode(centre, root, value, endless), max(mass, most_mass)

@@ -158,7 +158,7 @@ def plan(
     blind = others - tempered
     called = np.flatnonzero(context.calls.rows["called"])[-2_000:]
     called = context.calls.points[called][geometry.transform.interior(context.calls.points[called])]
-    importance = np.sqrt(proposal.hot_weights[rows] / proposal.hot_weights.max())
+    importance = proposal.hot_weights[rows]
     unsure = proposal.surrogate.most_unsure(
         proposal.hot_pool[rows], importance, geometry.unconstrain(called), tempered
     )
@@ -200,7 +200,7 @@ def judge(
     for end in np.unique(checks.ends[checks.ends >= 0]):
         tips, beyond = ((checks.ends == end) & (checks.kinds == kind) for kind in (TIP, BEYOND))
         # At a wall the ridge has ended, whatever the surrogate says.
-        seen = np.where(np.isfinite(true), errors, -0.5)[tips].clip(-_WILD)
+        seen = np.where(np.isfinite(true), errors, -0.5)[tips | (beyond & (predicted < relevance.reach))].clip(-_WILD)
         error = float(np.sqrt(np.mean(seen**2)))
         cut = (beyond & underrated & (true < relevance.top + SETTINGS.fringe)).any()
         goes_on = cut or np.logaddexp.reduce(seen) - math.log(len(seen)) > tolerance
@@ -208,7 +208,7 @@ def judge(
         if goes_on:
             checked[end], evidence[end] = -np.inf, 0
         elif error < tolerance:
-            checked[end] = max(checked[end], positions[end, tips].max())
+            checked[end] = max(checked[end], positions[end, tips | beyond].max())
             evidence[end] += len(seen) * math.log((SETTINGS.lost_ridge + scatter) / (error + 0.005))
         elif evidence[end] < SETTINGS.end_evidence:  # a false ridge does not undo a proven end
             evidence[end] = 0

@@ -96,7 +96,8 @@ def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.nd
     spreads = [
         each.geometry.spread(each.geometry.constrain(each.pool)) for each in (before, proposal)
     ]
-    following = (spreads[1] > 1.2 * spreads[0]).any() or _repays_no_more(
+    growing = (spreads[1] > 1.2 * spreads[0]).any() and trial.acceptance > 0.5
+    following = growing or _repays_no_more(
         state, trial.acceptance, context
     )
     spent = (draws + len(checked)) // (4 if following else 1)
@@ -170,13 +171,9 @@ def _allot(
     """The calls of a round: draws, the ends to check and the calls for each, and other checks."""
     size, left, noise = _round_size(state, context), context.calls_left, state.findings.noise
     opened = context.rng.permutation(ends.open(state.ends))
-    # The better the surrogate, the fewer tips it takes to prove an end.
-    evidence = math.log(SETTINGS.lost_ridge / np.clip(1.5 * state.expected_error, 0.005, 1))
-    each = int(
-        np.clip(
-            size // (3 * max(len(opened), 2)), 1 + math.ceil(SETTINGS.end_evidence / evidence), 12
-        )
-    )
+    # The better the surrogate, the fewer calls it takes to prove an end.
+    evidence = math.log(SETTINGS.lost_ridge / np.clip(2 * state.expected_error, 0.005, 1))
+    each = max(math.ceil(SETTINGS.end_evidence / evidence), 2)
     if context.approximate:
         full = SETTINGS.fewest_trials + each * len(opened)
         spare = left - full - 2 * each  # a refit may open an end again
@@ -187,6 +184,7 @@ def _allot(
         decisive = _repays_no_more(state, 2 * stats.norm.sf(error / math.sqrt(2)), context)
     # A round that could be the last checks every open end. Another spends only a share on them.
     draws = min(max(size // 2, SETTINGS.fewest_trials * decisive), left)
+    each = int(np.clip(size // (3 * max(len(opened), 2)), each if decisive else 2 + (size > 64), 12))
     share = max(size // 3 // each, 1)
     chosen = np.r_[opened, ends.closed(state.ends)[: share // 2]][
         : max(share, len(opened) * decisive)

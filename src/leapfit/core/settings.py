@@ -46,6 +46,8 @@ class Settings:
     """Below it a few weights decide every mean, so the evidence and the checks say little."""
     coordinate_gain: float = 0.1
     """Nats a point that new coordinates must gain, since a network must then learn again."""
+    straightening_gain: float = 0.18
+    """Nats a parameter. A network copes better with a milder bend than with its removal."""
 
     # The proposal
     floor_depth: float = 4.0
@@ -90,8 +92,8 @@ class Settings:
     """Over all chains. The first round measures the ESS of a call, which plans the next."""
 
     # Approximate draws
-    approximate_error: float = 0.15
-    """Nats. At worst that moves an interval's ends by 0.15 standard deviations."""
+    approximate_error: float = 0.25
+    """Nats. At worst that moves an interval's ends by a quarter of a standard deviation."""
 
 
 SETTINGS = Settings()

@@ -98,13 +98,16 @@ class Surrogate(ABC):
     def most_unsure(
         self, u: np.ndarray, importance: np.ndarray, called: np.ndarray, count: int
     ) -> np.ndarray:
-        """The rows of `u` where calls would teach most: by default, those far from `called`."""
+        """The rows of `u` where calls would teach most: by default, those far from `called`.
+
+        `importance` is the posterior mass that each row stands for.
+        """
         whiten = self.geometry.whitenings[0].whiten
         z, known = whiten(u), whiten(called)
         gaps = np.sum(z**2, 1) + np.min(np.sum(known**2, 1) - 2 * z @ known.T, axis=1)
         chosen = []
         for _ in range(count):
-            chosen.append(best := int(np.argmax(importance * gaps)))
+            chosen.append(best := int(np.argmax(np.sqrt(importance) * gaps)))
             gaps = np.minimum(gaps, np.sum((z - z[best]) ** 2, axis=1))
         return np.array(chosen, dtype=int)
 

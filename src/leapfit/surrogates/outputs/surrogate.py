@@ -174,8 +174,14 @@ class Emulator(Surrogate):
             errors = np.minimum(np.abs(relevance.squash(guessed)[0] - true), 100)
             return float(np.sqrt(slope) @ np.log1p(np.nan_to_num(errors, nan=100) / 0.05))
 
+        # A call may owe a low energy to a large noise level, and so be far out all the same.
+        outputs, usual = data.outputs.read(data.ids[kept]), data.x[kept].copy()
+        fast = np.setdiff1d(np.arange(usual.shape[1]), self.slow)
+        usual[:, fast] = data.x[good[energy[good].argmin()], fast]
+        misfit = np.maximum(self.geometry.energies(usual, self.comparison(usual, outputs)), energy[kept])
+        remoteness[kept] = np.minimum(1 / relevance.squash(misfit)[1], 1e12)
         regression = Regression.fit(
-            self._inputs(data.x[kept]), data.outputs.read(data.ids[kept]), remoteness[kept],
+            self._inputs(data.x[kept]), outputs, remoteness[kept],
             self._inputs(typical), period, tested, loss, start,
         )  # fmt: skip
         poor = rows[~(energy[rows] < 2 * relevance.reach - relevance.top)][-400:]

@@ -58,6 +58,10 @@ class Values(Differentiable):
         networks = tuple(_blank(whitening, level, None, rng) for whitening, level in pairs)
         return Values(geometry=geometry, networks=networks, decays=(1.0,) * len(networks))
 
+    @property
+    def least_round(self) -> int:
+        return max(super().least_round, flatten(self.networks[0].weights).size // 5)
+
     def jax_energy(self) -> SumOfSquares:
         # At their largest size, so that growth does not compile the walk again.
         largest, rng = sizes(len(self.networks[0].base))[-1], np.random.default_rng(0)
