@@ -1,5 +1,6 @@
 """The commands, and how each ends."""
 
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -58,10 +59,15 @@ def sample(
     ] = None,
     bounds: o.Bounds = None,
     periodic: o.Periodic = None,
+    priors: Annotated[
+        list[str] | None,
+        option("Such as 'k=lognorm(0.5, scale=2)'. May be repeated.", "NAME=PRIOR", "--prior"),
+    ] = None,
     prior_is: o.PriorIs = None,
     store: Annotated[Path | None, option("Default: named after PROBLEM, with .db.", "FILE")] = None,
     ess: Annotated[float | None, option("The effective draws wanted. Default: 1000.", "N")] = None,
     max_evals: Annotated[float | None, option("The most calls to make.", "N")] = None,
+    max_time: Annotated[float | None, option("Stop in time, to resume later.", "SECONDS")] = None,
     workers: Annotated[int | None, option("The processes that make calls.", "N")] = None,
     timeout: Annotated[float | None, option("End a call that takes longer.", "SECONDS")] = None,
     chains: Annotated[int | None, option("The number of chains.", "N")] = None,
@@ -81,17 +87,21 @@ def sample(
     The guess, names, bounds and periods come from the TOML file, or from the variables x0, names,
     bounds and periodic beside the function. Options take the place of either.
     """
+    began = time.monotonic()
     from .problem import read_problem
 
     given = {
         "store": store, "ess": ess, "max_evals": max_evals, "workers": workers, "timeout": timeout,
         "chains": chains, "noisy": noisy or None, "multimodal": multimodal or None, "seed": seed,
         "prior_is": prior_is, "approximate": approximate, "warm_start": warm_start,
+        "max_time": max_time,
     }  # fmt: skip
-    settings = read_problem(problem, x0, names, bounds or [], periodic or [], labels, derived)
+    settings = read_problem(
+        problem, x0, names, bounds or [], periodic or [], labels, derived, priors
+    )
     from . import runs
 
-    runs.sample(settings | {k: v for k, v in given.items() if v is not None}, json, quiet)
+    runs.sample(settings | {k: v for k, v in given.items() if v is not None}, began, json, quiet)
 
 
 @app.command()

@@ -28,12 +28,16 @@ TOP = {
     "parameters": Kind((list,), "a [[parameters]] for each"),
     "derived": Kind((list,), "a [[derived]] for each"),
 }
-PARAMETER = {"name": _TEXT, "guess": NUMBER, "bounds": _LIST, "period": NUMBER, "label": _TEXT}
+PARAMETER = {
+    "name": _TEXT, "guess": NUMBER, "bounds": _LIST, "period": NUMBER, "label": _TEXT,
+    "prior": Kind((str,), 'a distribution in quotes, such as "norm(0, 1)"'),
+    "fixed": Kind((int, float), "the number to fix it at"),
+}  # fmt: skip
 DERIVED = {"name": _TEXT, "label": _TEXT}
 RUN = {
     "store": _TEXT, "ess": NUMBER, "max_evals": NUMBER, "workers": _WHOLE, "timeout": NUMBER,
     "chains": _WHOLE, "seed": _WHOLE, "noisy": _FLAG, "multimodal": _FLAG, "surrogate": _TEXT,
-    "warm_start": _TEXT, "approximate": _FLAG,
+    "warm_start": _TEXT, "approximate": _FLAG, "max_time": NUMBER,
 }  # fmt: skip
 MODELS = {
     "function": {"function": _TEXT, "vectorize": _FLAG, "kwargs": _TABLE},
@@ -44,7 +48,7 @@ MODELS = {
     },
     "url": {"url": _TEXT, "name": _TEXT, "config": _TABLE},
 }  # fmt: skip
-ANY_MODEL = {"log_prior": _TEXT, "prior_is": _TEXT, "slow": _LIST}
+ANY_MODEL = {"log_prior": _TEXT, "prior_transform": _TEXT, "prior_is": _TEXT, "slow": _LIST}
 MODEL = {key: kind for keys in MODELS.values() for key, kind in keys.items()} | ANY_MODEL
 DATA = {
     "file": _TEXT, "columns": Kind((str, list, dict), "a name in quotes, a list, or a table"),

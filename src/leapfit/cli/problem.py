@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from ..core.by_name import ordered_bounds
 from ..core.errors import InputError
 from ..core.labels import parse_labels
-from ..core.problem import Problem
+from ..core.posing import parameter_names
 from ..core.space import Space
 from .console import results_only, say
 from .problem_file import read_problem_file
 from .python_model import load_function, split_address
 from .reading import find, parse_bounds, split_list, split_pairs
+from .written_priors import parse_prior
 
 # Not log_prior: a script for emcee has one that its log_prob already adds. Nor labels or
 # derived, which such a script may well use for something else.
@@ -30,6 +32,7 @@ def read_problem(
     periodic: Sequence[str],
     labels: Sequence[str] | None = None,
     derived: str | None = None,
+    priors: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     given: dict[str, Any] = {}
     if x0 is not None:
@@ -46,10 +49,18 @@ def read_problem(
         is_toml = source.lower().endswith(".toml")
         settings = read_problem_file(Path(source)) if is_toml else _from_python(source, given)
     settings |= given
-    dim = Problem.parse(settings["x0"]).space.dim
-    space = Space.parse(dim, settings.get("bounds"), names=settings.get("names"))
-    pairs = dict(enumerate(zip(space.low, space.high, strict=True)))
-    settings["bounds"] = list((pairs | parse_bounds(bounds, space.names)).values())
+    space = _space(settings, bool(bounds or priors), source)
+    if bounds or "prior_transform" not in settings:
+        pairs = dict(enumerate(zip(space.low, space.high, strict=True)))
+        settings["bounds"] = list((pairs | parse_bounds(bounds, space.names)).values())
+    for name, text in split_pairs(priors, "--prior", "'mass=lognorm(0.5, scale=2)'"):
+        name = space.names[find(name, space.names, "parameter")]
+        settings["priors"] = settings.get("priors", {}) | {name: parse_prior(name, text)}
+    if (stated := settings.get("priors")) is not None:
+        for name in stated.keys() - set(space.names):
+            raise InputError(f"{name} has a prior, and is not among --names. Leave those out.")
+        # The others are flat within their bounds.
+        settings["priors"] = {name: stated.get(name) or (None, None) for name in space.names}
     if periodic:
         already = np.array(settings.get("periodic", []), dtype=object, ndmin=1).tolist()
         settings["periodic"] = already + [find(name, space.names, "parameter") for name in periodic]
@@ -59,15 +70,30 @@ def read_problem(
     return settings
 
 
+def _space(settings: dict[str, Any], has_options: bool, source: str) -> Space:
+    """Before the options are applied. Names that the bounds or the guess give are set."""
+    x0, bounds, names = map(settings.get, ("x0", "bounds", "names"))
+    if (
+        x0 is None
+        and bounds is None
+        and "prior_transform" not in settings
+        and not (has_options and names is not None)
+    ):
+        raise InputError(
+            f"There is no guess to start from. Add --x0 1.5,2 with a value for each parameter, or "
+            f"set x0 = [1.5, 2] in {split_address(source)[0]}; or give --names, and a --prior or "
+            "--bounds for each."
+        )
+    found = parameter_names(x0, None, bounds, names, is_cube=False)
+    if names is None and found != Space.parse(len(found)).names:
+        settings["names"] = list(found)
+    return Space.parse(len(found), ordered_bounds(bounds, found), names=found, may_fix=True)
+
+
 def _from_python(address: str, given: dict[str, Any]) -> dict[str, Any]:
     function, (source, _) = load_function(address, Path()), split_address(address)
     found = {name: getattr(function.module, name, None) for name in _VARIABLES if name not in given}
     found = {name: value for name, value in found.items() if value is not None}
-    if "x0" not in found | given:
-        raise InputError(
-            f"There is no guess to start from. Add --x0 1.5,2 with a value for each parameter, or "
-            f"set x0 = [1.5, 2] in {source}."
-        )
     if found:
         say(f"taking {', '.join(found)} from {source}")
     return found | {

@@ -16,11 +16,12 @@ from . import keys
 from .keys import checked
 from .measurements import read_likelihood
 from .python_model import load_function
-from .reading import find, reading
+from .reading import find, folded, reading
+from .written_priors import parse_prior
 
 
 def read_problem_file(path: Path) -> dict[str, Any]:
-    """Arguments for `leapfit.sample`, but that `warm_start` is still a path."""
+    """Arguments for `leapfit.sample`, but `warm_start` is a path, and `priors` may lack some."""
     with reading(path):
         try:
             document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -36,22 +37,42 @@ def read_problem_file(path: Path) -> dict[str, Any]:
         run = {"store": f"{path.stem}.db"} | checked(top.get("run", {}), keys.RUN, "[run]")
         for key in run.keys() & {"store", "warm_start"}:
             run[key] = path.parent / Path(run[key]).expanduser()
-        quantities = _parameters(top["parameters"]) | _naming(top)
+        in_cube = "prior_transform" in checked(top["model"], keys.MODEL, "[model]")
+        quantities = _parameters(top["parameters"], in_cube) | _naming(top)
         return run | quantities | _model(top, quantities["names"], path.parent)
 
 
-def _parameters(tables: list[Any]) -> dict[str, Any]:
-    names, guesses, bounds, periodic = [], [], [], []
+def _parameters(tables: list[Any], in_cube: bool) -> dict[str, Any]:
+    names, guesses, priors, bounds, periodic = [], {}, {}, [], []
     for i, table in enumerate(tables):
         entry = checked(table, keys.PARAMETER, f"parameter {i + 1}")
-        for key in "name", "guess":
-            if entry.get(key, "") == "":
-                raise InputError(f"Parameter {i + 1} has no {key}. Give each a name and a guess.")
-        names.append(entry["name"].strip())
-        guesses.append(entry["guess"])
-        bounds.append(_bounds(entry))
+        if not (name := entry.get("name", "").strip()):
+            raise InputError(f"Parameter {i + 1} has no name. Give each one.")
+        names.append(name)
+        bounds.append(ends := _bounds(entry))
         periodic += [i] * ("period" in entry)
-    return {"x0": guesses, "names": names, "bounds": bounds, "periodic": periodic}
+        for key in entry.keys() & {"prior", "fixed", "bounds"} if in_cube else ():
+            raise InputError(f"{name} has {key}, which prior_transform decides. Leave it out.")
+        if "fixed" in entry:  # its other keys may stay, for when it is set free again
+            if not math.isfinite(entry["fixed"]):
+                raise InputError(f"{name} is fixed at {entry['fixed']}. Give a finite number.")
+            guesses[name], bounds[-1] = entry["fixed"], [entry["fixed"]] * 2
+        elif "guess" in entry:
+            guesses[name] = entry["guess"]
+        elif not (in_cube or "prior" in entry or math.isfinite(ends[1] - ends[0])):
+            raise InputError(
+                f"Parameter {i + 1} has no guess. Give it one, or a prior, or finite bounds."
+            )
+        if "prior" in entry:
+            priors[name] = None if "fixed" in entry else parse_prior(name, entry["prior"])
+    found: dict[str, Any] = {"names": names, "periodic": periodic}
+    if not in_cube:
+        found["bounds"] = bounds
+    if all(name in guesses for name in names):
+        found["x0"] = [guesses[name] for name in names]
+    elif any("guess" in map(folded, table) for table in tables):
+        found["x0"] = guesses
+    return found | ({"priors": priors} if priors else {})
 
 
 def _naming(top: dict[str, Any]) -> dict[str, Any]:
@@ -81,14 +102,15 @@ def _bounds(entry: dict[str, Any]) -> list[float]:
 
 
 def _model(top: dict[str, Any], names: Sequence[str], folder: Path) -> dict[str, Any]:
-    entry, settings = checked(top["model"], keys.MODEL, "[model]"), {}
+    entry = checked(top["model"], keys.MODEL, "[model]")
+    settings: dict[str, Any] = {}
     if len(kinds := [kind for kind in keys.MODELS if kind in entry]) != 1:
         raise InputError(f"[model] needs exactly one of {', '.join(keys.MODELS)}.")
     kind = kinds[0]
     for key in entry.keys() - {*keys.MODELS[kind], *keys.ANY_MODEL}:
         raise InputError(f"In [model], {key} does not go with {kind}. Leave it out.")
-    if "log_prior" in entry:
-        settings["log_prior"] = load_function(entry.pop("log_prior"), folder)
+    for key in entry.keys() & {"log_prior", "prior_transform"}:
+        settings[key] = load_function(entry.pop(key), folder)
     for key in entry.keys() & {"prior_is", "slow", "vectorize", "kwargs"}:
         settings[key] = entry.pop(key)
     model = _callable(kind, entry.pop(kind), entry, folder)
@@ -113,8 +135,8 @@ def _callable(kind: str, target: Any, options: dict[str, Any], folder: Path) -> 
     if kind == "url":
         return UMBridge(target.strip(), **options)
     with contextlib.chdir(folder):
-        files = [str(file) for file in options.get("files", [])]
-        return Command(target, **options | {"files": files})
+        options["files"] = [str(file) for file in options.get("files", [])]
+        return Command(target, **options)
 
 
 def _output_names(options: dict[str, Any]) -> Any:

@@ -13,6 +13,8 @@ _PHRASES: dict[str, Any] = {
     r"leapfit\.load (reads|can read)": r"`leapfit summary` \1",
     r"([Rr]aise|[Gg]ive) max_evals": r"\1 --max-evals",
     r"([Rr]aise|lower) (chains|workers|timeout)\b": r"\1 --\2",
+    r"max_time (ended|is \S+\. Give)": r"--max-time \1",
+    r"or give x0\.": "or a guess.",
     r"pass timeout=": "add --timeout",
     r"pass a longer timeout": "give a longer --timeout",
     r"give a new path": "give a new --store",

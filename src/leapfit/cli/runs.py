@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def sample(settings: dict[str, Any], json: bool, quiet: bool) -> None:
+def sample(settings: dict[str, Any], began: float, json: bool, quiet: bool) -> None:
+    """`began` is when the command did, by `time.monotonic`."""
     store = settings["store"]
     if "warm_start" in settings:
         settings["warm_start"] = load_run(settings["warm_start"])
@@ -32,6 +34,8 @@ def sample(settings: dict[str, Any], json: bool, quiet: bool) -> None:
         say(f"resuming {store}" if store.is_file() else f"keeping every call in {store}")
     from ..run.sample import sample  # loads JAX, which reading a store does not
 
+    if settings.get("max_time", 0) > 0:  # importing the model may have taken minutes
+        settings["max_time"] = max(settings["max_time"] - (time.monotonic() - began), 1e-9)
     with results_only():
         result = sample(**settings, progress=not quiet)
     _show_run(result, store, json, {})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -41,12 +40,8 @@ def ordered_bounds(bounds: Any, names: Sequence[str]) -> Any:
     """A parameter that a dict leaves out has no bounds."""
     if not isinstance(bounds, Mapping):
         return bounds
-    by_name = {
-        names[key]
-        if isinstance(key, numbers.Integral) and 0 <= int(key) < len(names)
-        else key: pair
-        for key, pair in bounds.items()
-    }
+    indexed = dict(enumerate(names))
+    by_name = {indexed.get(key, key): pair for key, pair in bounds.items()}
     _check_known("bounds", list(by_name), names)
     for name, pair in by_name.items():
         if np.shape(np.array(pair, dtype=object)) != (2,):

@@ -148,7 +148,7 @@ class Survey:
         is_uniform = (np.abs(ends[0] + slope * u - x) < 1e-12 * np.abs(ends).max(0)).all(0)
         is_uniform &= np.abs(slope) > 1e-3 * np.abs(ends).max(0)
         low, high = np.where(self._is_fixed, x[0], [[-np.inf], [np.inf]])
-        for i in np.flatnonzero(is_uniform):
+        for i in np.flatnonzero(is_uniform).tolist():
             pair = sorted([float(ends[0][i]), float(ends[1][i])])
             digits = 13 - math.ceil(math.log10(max(map(abs, pair))))
             low[i], high[i] = (round(end, digits) + 0.0 for end in pair)

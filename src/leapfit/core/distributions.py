@@ -55,7 +55,8 @@ def prior_names(priors: Any) -> list[str]:
 
 def parse_priors(priors: Mapping[Any, Any], box: Space, shares: np.ndarray) -> Distributions:
     """`box` holds the user's bounds, and `shares` the quantiles to guess at, a column for each."""
-    found, alike = Distributions(), {}
+    found = Distributions()
+    alike: dict[Any, Term] = {}
     for key, prior in priors.items():
         i, names = len(found.marginals), key if isinstance(key, tuple) else (key,)
         low, high = float(box.low[i]), float(box.high[i])

@@ -44,7 +44,7 @@ def pose(
         )
     if (priors is not None or prior_transform is not None) and options.get("prior_is") == UNIFORM:
         raise InputError("The prior is said to be uniform, but priors are given. Leave that out.")
-    names = _names(x0, priors, bounds, names, prior_transform is not None)
+    names = parameter_names(x0, priors, bounds, names, prior_transform is not None)
     shares = _shares(_GUESSES_OF_MODES if options.get("multimodal") else _GUESSES, len(names))
     if prior_transform is not None:
         if bounds is not None:
@@ -67,16 +67,19 @@ def pose(
     return Problem.parse(guesses, bounds=bounds, periodic=periodic, names=names, **options), None
 
 
-def _names(x0: Any, priors: Any, bounds: Any, names: Any, is_cube: bool) -> tuple[str, ...]:
+def parameter_names(
+    x0: Any, priors: Any, bounds: Any, names: Any, is_cube: bool
+) -> tuple[str, ...]:
+    """From whichever argument has them, or at least their number."""
     names = [names] if isinstance(names, str) else names
     if priors is not None:
-        keys = prior_names(priors)
-        if names is not None and list(names) != keys:
+        stated = prior_names(priors)
+        if names is not None and list(names) != stated:
             raise InputError(
-                f"names is {list(names)}, and priors has {keys}. The keys of priors give the "
+                f"names is {list(names)}, and priors has {stated}. The keys of priors give the "
                 "names and their order, so give each parameter a prior, and leave names out."
             )
-        names = keys
+        names = stated
     names = keys_of(x0) if names is None else names
     keys = keys_of(bounds) if isinstance(bounds, Mapping) else None
     if x0 is not None and not keys_of(x0):

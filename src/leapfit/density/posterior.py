@@ -36,13 +36,16 @@ def posterior_density(
     known = np.r_[np.c_[draws, at_draws.ravel()], np.c_[space.wrap(points), at_points]]
     is_usable = space.contains(known[:, :-1]) & (known[:, -1] < np.inf)
     known = known[is_usable & (known[:, :-1] == draws[0])[:, ~is_free].all(1)]
-    known = known[np.unique(row_labels(known), return_index=True)[1]]
+    values = None
+    if len(known):
+        known = known[np.unique(row_labels(known), return_index=True)[1]]
+        values = known[:, :-1][:, is_free], known[:, -1]
     names = tuple(name for name, free in zip(space.names, is_free, strict=True) if free)
     space = Space(space.low[is_free], space.high[is_free], space.periodic[is_free], names)
     try:
         return fit_table(
             draws[:, is_free], np.ones(len(draws)), space, {}, True,
-            Settings(progress, effort=effort), seed, (known[:, :-1][:, is_free], known[:, -1]),
+            Settings(progress, effort=effort), seed, values,
         )  # fmt: skip
     except InputError as error:
         raise InputError(

@@ -102,6 +102,7 @@ def _shown(
     parameters = {name for f in found.values() for name in f.space.names[: f.n_parameters]}
     # A derived quantity that never varies has no distribution to show.
     varies = np.isin(space.names, list(parameters)) | (np.ptp(np.vstack(tables), axis=0) > 0)
+    varies &= ~space.fixed
     if not len(common := np.flatnonzero(held.all(0) & varies)):
         lists = (f"{name} has {', '.join(f.space.names[:8])}" for name, f in found.items())
         raise InputError(

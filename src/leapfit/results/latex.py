@@ -33,6 +33,8 @@ def latex_table(run: RunRecord, interval: Interval) -> str:
         lines += [r"\hline"] * (i in (0, found.n_parameters))
         is_finite = math.isfinite(row.median)
         cell = f"${with_interval(row.median, row.low, row.high)}$" if is_finite else "not finite"
+        if found.space.fixed[i]:
+            cell = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", f"${row.median:.10g}$ (fixed)")
         name = as_latex(found.labels[i])
         # After the end of a row, a bracket or a star would be read as its option.
         guard = "{}" if name.lstrip().startswith(("[", "*")) else ""

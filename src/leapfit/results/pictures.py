@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from ..core.calls import EMULATED
 from ..core.errors import InputError
+from ..core.space import Space
 from ..plots import draws, surrogate
 from ..plots.canvas import Names, choose, unwrapped
 from ..plots.corner import MOST_SHOWN
@@ -29,10 +30,11 @@ def traces(figure: Figure, run: RunRecord, names: Names = None, size: float | No
         found.draws.shape
     )
     ess = np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail), nan=np.inf)
-    shown = choose(found.space.names, names, -ess, MOST_SHOWN)
+    shown = _chosen(found.space, names, -ess, MOST_SHOWN)
+    count = int(np.sum(~found.space.fixed))
     chains = np.where(found.finite, chains, np.where(np.isinf(found.draws), np.nan, found.draws))
     panels = [draws.Trace(found.labels[i], chains[..., i], found.r_hat[i]) for i in shown]
-    title = f"{len(shown)} of {found.space.dim} quantities" * (len(shown) < found.space.dim)
+    title = f"{len(shown)} of {count} quantities" * (len(shown) < count)
     title = ", ".join(filter(None, [title, "approximate draws" * (not run.report.exact)]))
     draws.traces(figure, [*panels, draws.Trace("log density", run.log_prob)], title, size)
 
@@ -78,16 +80,37 @@ def gradient_field(
     names: Names = None,
     size: float | None = None,
 ) -> None:
-    labels = labels_of(run, run.names)
-    surrogate.gradient_field(
-        figure, _fitted(run, log_q), run.space, _rows(run), names, labels, size
-    )
+    whole, free, log_p = run.space, ~run.space.fixed, _fitted(run, log_q)
+    known = tuple(name for name, is_free in zip(run.names, free, strict=True) if is_free)
+    space = Space(whole.low[free], whole.high[free], whole.periodic[free], known)
+    if names is not None:
+        names = [run.names[i] for i in choose(run.names, names, free, 2)]
+        for name in (name for name in names if name not in known):
+            raise InputError(f"{name} is fixed, so it has no gradient. Choose another.")
+
+    def of_free(rows: np.ndarray) -> np.ndarray:
+        x = np.tile(whole.low, (len(rows), 1))
+        x[:, free] = rows
+        return log_p(x)
+
+    labels = labels_of(run, known)
+    surrogate.gradient_field(figure, of_free, space, _rows(run)[:, free], names, labels, size)
 
 
 def failures(
     figure: Figure, run: RunRecord, names: Names = None, size: float | None = None
 ) -> None:
+    if names is None and len(free := np.flatnonzero(~run.space.fixed)) <= 2:
+        names = free.tolist()
     failed_calls(figure, run.calls, run.names, names, labels_of(run, run.names), size)
+
+
+def _chosen(space: Space, names: Names, interest: np.ndarray, most: int) -> list[int]:
+    """A fixed parameter is shown only if it is asked for."""
+    if names is not None:
+        return choose(space.names, names, interest, most)
+    free = np.flatnonzero(~space.fixed)
+    return free[choose(space.names, None, interest[free], most)].tolist()
 
 
 def _rows(run: RunRecord) -> np.ndarray:
@@ -101,6 +124,11 @@ def _rows(run: RunRecord) -> np.ndarray:
 
 def _fitted(run: RunRecord, log_q: LogDensity | None) -> LogDensity:
     _rows(run)
+    if run.is_from_cube:
+        raise InputError(
+            "With prior_transform, the surrogate lies in the unit cube, so it has no picture in "
+            "the parameters. Give the priors as priors= to see it."
+        )
     if log_q is None:
         raise InputError(
             "This result has no surrogate to show: the run has not fitted one, or its store does "

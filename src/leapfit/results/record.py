@@ -44,6 +44,12 @@ class RunRecord(NamedTuple):
         return self.space.names
 
     @property
+    def is_from_cube(self) -> bool:
+        """With `prior_transform`, whose density is unknown, and so is not in `log_prob`."""
+        source = self.calls.source
+        return bool(source is not None and source.coordinates and source.coordinates.is_cube)
+
+    @property
     def has_blobs(self) -> bool:
         """At the draws. No call was made at an approximate one."""
         return bool(self.calls.blobs) and self.report.exact

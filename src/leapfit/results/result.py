@@ -44,7 +44,7 @@ class Result:
 
     Attributes:
         draws: (chains, draws, d), equally weighted, warm-up removed, in the user's units.
-        log_prob: (chains, draws): `log_prob` plus `log_prior` at each draw.
+        log_prob: (chains, draws): `log_prob` plus `log_prior` and `priors` at each draw.
         blobs: (chains, draws, ...): what else the function returned, or None. Approximate draws
             have none, since the function was not called there.
         names: The names of the parameters.
@@ -191,9 +191,11 @@ class Result:
         if not self.converged:
             message = "The run has not converged, so its density may be wrong. See result.reasons."
             warnings.warn(message, LeapfitWarning, stacklevel=2)
+        # The values of a run from a cube lack the prior, so only its draws can be fitted.
+        gap = np.nan if self._record.is_from_cube else 0.0
         return posterior_density(
-            self._record.space, self.draws, self.log_prob, self._calls.points, self._calls.values(),
-            effort=effort, seed=seed, progress=progress,
+            self._record.space, self.draws, self.log_prob + gap, self._calls.points,
+            self._calls.values() + gap, effort=effort, seed=seed, progress=progress,
         )  # fmt: skip
 
     def to_dataframe(self) -> pd.DataFrame:

@@ -20,13 +20,20 @@ def digest(run: RunRecord) -> Digest:
         return Digest(_headline(run), run.reasons, [], [], notes)
     found = quantities(run)
     columns = statistics(found)
-    rows = format_rows(found.space.names, columns)
+    rows, fixed = format_rows(found.space.names, columns), found.space.fixed
+    rows = [row for row, is_fixed in zip(rows, fixed, strict=True) if not is_fixed]
+    if fixed.any():
+        values = (f"{run.names[i]} = {run.space.low[i]:.10g}" for i in np.flatnonzero(fixed))
+        notes += (f"Fixed: {', '.join(values)}.",)
     return Digest(_headline(run), run.reasons, list(columns), rows, (*notes, *_derived(found)))
 
 
 def statistics(found: Quantities) -> dict[str, np.ndarray]:
     diagnostics = {name: getattr(found, name) for name in ("ess_bulk", "ess_tail", "r_hat")}
-    return describe(found.space, np.where(found.finite, found.rows, math.nan)) | diagnostics
+    figures = describe(found.space, np.where(found.finite, found.rows, math.nan))
+    for name, values in figures.items():  # free of rounding
+        values[found.space.fixed] = 0 if name == "sd" else found.space.low[found.space.fixed]
+    return figures | diagnostics
 
 
 def caveat(run: RunRecord) -> str:

@@ -85,6 +85,7 @@ def estimates(found: Quantities, interval: Interval) -> pd.DataFrame:
         mean = centre[i] if space.periodic[i] else values.mean()
         ends, errors = interval.ends(values), _errors(values, interval)
         rows[i] = mean, values.std(), np.median(values), *ends, *errors
+    rows[space.fixed] = np.outer(space.low[space.fixed], [1, 0, 1, 1, 1] + [0] * len(figures))
     columns = [*figures, *(f"mcse_{figure}" for figure in figures)]
     frame = pd.DataFrame(rows, pd.Index(space.names, name="name"), columns)
     frame.insert(len(figures), "best", found.best)

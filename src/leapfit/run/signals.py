@@ -26,7 +26,8 @@ def parse_deadline(max_time: Any) -> float:
     """When to stop, on the clock of `time.monotonic`."""
     if max_time is None:
         return math.inf
-    if isinstance(max_time, bool) or not isinstance(max_time, numbers.Real) or not max_time > 0:
+    is_number = isinstance(max_time, numbers.Real) and not isinstance(max_time, bool)
+    if not is_number or not float(max_time) > 0:
         raise InputError(f"max_time is {max_time!r}. Give the seconds that the run may take.")
     seconds = float(max_time)
     return time.monotonic() + seconds - min(_SPARE_SHARE * seconds, _MOST_SPARE_SECONDS)

@@ -45,7 +45,8 @@ class Saved:
 
 def describe_problem(problem: Problem) -> str:
     fields = codec.fields_of(problem) | {"space": codec.fields_of(problem.space)}
-    if own := fields.pop("coordinates"):
+    del fields["coordinates"]
+    if own := problem.coordinates:
         spaces = {"posed": codec.fields_of(own.posed), "space": codec.fields_of(own.space)}
         fields["coordinates"] = codec.fields_of(own) | spaces
     return codec.dumps(fields)
