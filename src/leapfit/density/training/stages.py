@@ -58,7 +58,11 @@ def fit_continuous(
             values = values.mapped(coordinates)
             tilt = fit_to_values(sample, values, turn, base, effort, line.watch, rng)
         line.stage("Normalising")
-        energy, error = normalised(coordinates, turn, base.final, tilt.final, sample.size, rng)
+        # Enough to put the normaliser's error far below what so many rows leave in the fit.
+        most = int(np.clip(20 * sample.size, 100_000, 500_000))
+        energy, error = normalised(
+            coordinates, turn, base.final, tilt.final, sample.size, rng, most
+        )
         line.stage("Fitted")
 
     history = {

@@ -37,6 +37,7 @@ from .sample import Sample
 KERNELS: dict[str, Callable[..., Any]] = {"kernel-lite": fit_lite, "kernel-finite": fit_finite}
 CONFINEMENT = 0.5  # the precision of the Gaussian factor on a kernel energy, in whitened units
 _CORRECTIONS = 3  # are averaged: their errors partly cancel
+_WORTH_AVERAGING = 0.05  # nats; averaging adds only a part of the gain, for three times the time
 _FEWEST_ROWS = 500  # with fewer, networks take most of the time, and seldom gain anything
 _FEW_COMPONENTS = 4  # a shape that so few can fit has no edge or ridge for a network to find
 
@@ -124,11 +125,11 @@ def _designs(sample: Sample, base: Base, asked: bool) -> list[Design]:
 def _fit_design(
     design: Design, task: Task, judge: Judge, watch: Watch, rng: np.random.Generator
 ) -> tuple[Training, Candidate]:
-    """The first run, and the energy. A correction that helps is trained again, and averaged."""
+    """The first run, and the energy. A correction that helps much is trained again, and averaged."""
     runs = fit_networks(design, task, judge, watch, rng)
     first = next(runs)
     candidate = first.energy.candidate()
-    if design.stands_alone or judge.pool([candidate])[0] < 5 * judge.tolerance:
+    if design.stands_alone or task.effort * judge.pool([candidate])[0] < _WORTH_AVERAGING:
         return first, candidate
     more = itertools.islice(runs, math.ceil(task.effort**0.5 * _CORRECTIONS) - 1)
     members = tuple(run.energy.candidate().energy for run in (first, *more))
