@@ -54,7 +54,10 @@ def main(folder="."):
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     result.plot_corner().savefig(folder / "corner.png")
-    result.plot_predictions(x=YEARS).savefig(folder / "fit.png")
+    fit = result.plot_predictions(x=YEARS)
+    for axes in fit.axes:
+        axes.set_xticks(YEARS[::5])
+    fit.savefig(folder / "fit.png")
     print(f"Wrote {folder / 'corner.png'} and {folder / 'fit.png'}")
 
 

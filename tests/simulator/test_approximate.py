@@ -79,6 +79,18 @@ def test_going_on_to_exact_reuses_every_call(runs):
     assert (after["stage"][len(before) :] != "sampling").sum() < len(before)
 
 
+def test_an_interrupted_run_resumes_with_the_same_draws(runs, tmp_path):
+    def interrupted(x):
+        if len(counted.points) == 40:
+            raise KeyboardInterrupt
+        return decay(x)
+
+    counted, options = Counted(interrupted), {"approximate": True, "store": tmp_path / "run.db"}
+    with pytest.warns(leapfit.LeapfitWarning, match="interrupted after"):
+        fit(counted, with_blob, **options)
+    np.testing.assert_array_equal(fit(counted, with_blob, **options).draws, runs.rough.draws)
+
+
 def test_an_exact_run_that_ends_in_warm_up_can_give_an_approximate_answer(tmp_path):
     starved = fit(max_evals=40, store=tmp_path / "run.db")
     assert not starved.converged
@@ -93,7 +105,7 @@ def test_an_exact_run_that_ends_in_warm_up_can_give_an_approximate_answer(tmp_pa
 
 
 def noisy(x, rng):
-    return decay(x) + 0.03 * rng.normal(size=20)
+    return decay(x) + 0.02 * rng.normal(size=20)
 
 
 def jumpy(x):
@@ -105,9 +117,16 @@ def failing(x):
 
 
 @pytest.mark.parametrize(
-    ("simulator", "cause"), [(noisy, "random seed"), (jumpy, "jumpy"), (failing, "failed")]
+    ("simulator", "declared", "cause"),
+    [
+        (noisy, False, "random seed"),
+        (noisy, True, "noise hides"),
+        (jumpy, False, "jumpy"),
+        (failing, False, "failed"),
+    ],
 )
-def test_a_model_that_no_surrogate_can_follow(simulator, cause):
-    result = fit(simulator, approximate=True, max_evals=130, ess=100)
+def test_a_model_that_no_surrogate_can_follow(simulator, declared, cause):
+    budget = 300 if declared else 130  # measuring the noise takes 50 calls
+    result = fit(simulator, approximate=True, noisy=declared, max_evals=budget, ess=100)
     assert not result.converged, result.summary()
     assert cause in " ".join(result.reasons)
