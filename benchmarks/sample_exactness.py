@@ -103,5 +103,12 @@ if __name__ == "__main__":
     for problem in PROBLEMS:
         found = summarise([measure(run, problem, seed) for seed in range(count)])
         converged, calls, *rest = found.values()
-        rows.append([problem, f"{converged * count:.0f} of {count}", f"{calls:,.0f}", *(f"{x:.2f}" for x in rest)])
+        rows.append(
+            [
+                problem,
+                f"{converged * count:.0f} of {count}",
+                f"{calls:,.0f}",
+                *(f"{x:.2f}" for x in rest),
+            ]
+        )
     publish("benchmarks.md", "exactness", ["Posterior", *map(str.capitalize, found)], rows)

@@ -12,10 +12,17 @@ import leapfit
 
 # The first parameter is a unit normal. Each later one is normal about a function of those before.
 RIDGES = {
-    "sine": [(lambda a: np.sin(2 * a), 1 / 4), (lambda a, b: a * b, 1 / 4), (lambda a, b, c: c**2, 1 / 2)],
+    "sine": [
+        (lambda a: np.sin(2 * a), 1 / 4),
+        (lambda a, b: a * b, 1 / 4),
+        (lambda a, b, c: c**2, 1 / 2),
+    ],
     "hook": [(lambda a: a**3 / 4 - a, 1 / 10), (lambda a, b: np.exp(-b * b), 1 / 10)],
     "helix": [(lambda a: np.cos(1.5 * a), 1 / 8), (lambda a, b: np.sin(1.5 * a), 1 / 8)],
-    "elbow": [(lambda a: np.logaddexp(0, 6 * (a - 1.2)) / 2, 1 / 20), (lambda a, b: np.tanh(a + b), 1 / 10)],
+    "elbow": [
+        (lambda a: np.logaddexp(0, 6 * (a - 1.2)) / 2, 1 / 20),
+        (lambda a, b: np.tanh(a + b), 1 / 10),
+    ],
 }
 BOUNDS = [(-10, 10), (-30, 30), (-10, 10), (-10, 80)]
 
@@ -44,7 +51,12 @@ def run(ridge, seed, **options):
     )  # fmt: skip
     found = np.mean((result.draws - mean) ** 2, axis=(0, 1)) if result.draws.size else 0 * mean
     worst = np.abs((found - variance) / scatter).max() * np.sqrt(result.ess)
-    return {"converged": result.converged, "calls": result.n_evals, "worst": worst, "ratios": found / variance}
+    return {
+        "converged": result.converged,
+        "calls": result.n_evals,
+        "worst": worst,
+        "ratios": found / variance,
+    }
 
 
 if __name__ == "__main__":
@@ -53,7 +65,23 @@ if __name__ == "__main__":
     seeds, rows = range(int(sys.argv[1]) if sys.argv[1:] else 20), []
     for ridge in RIDGES:
         claims = [found for seed in seeds if (found := measure(run, ridge, seed))["converged"]]
-        calls, worst, ratios = (np.array([each[key] for each in claims]) for key in ("calls", "worst", "ratios"))
-        rows.append([ridge, f"{len(claims)} of {len(seeds)}", f"{np.median(calls):,.0f}", f"{worst.max():.1f}", f"{ratios.mean(0).min():.2f}"])
-    header = ["Ridge", "Converged", "Median calls", "Worst variance, in standard errors", "Least mean variance, over the truth"]
+        calls, worst, ratios = (
+            np.array([each[key] for each in claims]) for key in ("calls", "worst", "ratios")
+        )
+        rows.append(
+            [
+                ridge,
+                f"{len(claims)} of {len(seeds)}",
+                f"{np.median(calls):,.0f}",
+                f"{worst.max():.1f}",
+                f"{ratios.mean(0).min():.2f}",
+            ]
+        )
+    header = [
+        "Ridge",
+        "Converged",
+        "Median calls",
+        "Worst variance, in standard errors",
+        "Least mean variance, over the truth",
+    ]
     publish("benchmarks.md", "ridges", header, rows)

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1] / "src" / "leapfit"
 # A folder may import from itself, and from those on later lines.
 LAYERS = """
     __main__
-    cli
+    cli bridges
     run
     results
     density

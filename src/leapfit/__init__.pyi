@@ -1,6 +1,7 @@
 from . import bijections as bijections
 from . import likelihoods as likelihoods
 from . import objectives as objectives
+from .bridges import get_cobaya_class as get_cobaya_class
 from .core.energy import Energy as Energy
 from .core.errors import FileError as FileError
 from .core.errors import InputError as InputError

@@ -53,6 +53,19 @@ leapfit.DensityEstimator
     assert errors.endswith("DensityEstimator needs scikit-learn: install leapfit[sklearn].\n")
 
 
+def test_a_short_run_warns_and_its_density_is_still_near_the_truth():
+    truth = stats.gamma(3)
+    result = leapfit.sample(
+        lambda x: truth.logpdf(x[0]), [2.0], bounds=[(0, None)], names=["rate"], max_evals=500,
+        ess=5000, seed=0, progress=False,
+    )  # fmt: skip
+    with pytest.warns(leapfit.LeapfitWarning, match="not converged"):
+        model = result.density(effort=0.2, progress=False)
+    assert (model.names, model.log_pdf(-0.1)) == (("rate",), -np.inf)
+    points = truth.ppf((np.arange(2000) + 0.5) / 2000)
+    assert np.mean(truth.logpdf(points) - model.log_pdf(points)) < 0.02
+
+
 @pytest.mark.parametrize("role", ["prior in workers", "surrogate"])
 def test_with_the_sampler(prior, role):
     def log_prob(x):

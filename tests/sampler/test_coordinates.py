@@ -48,7 +48,9 @@ def test_straightening_finds_a_thread_inverts_and_keeps_volume(seed):
     fresh = thread(rng, 1_000)
     np.testing.assert_allclose(found.straighten(fresh).std(0).prod(), 0.01 * 1e4, rtol=0.3)
     anywhere, scale = rng.normal(size=(5, 3)) * [3, 3, 3e6], np.array([1, 1, 1e6])
-    np.testing.assert_allclose(found.bend(found.straighten(anywhere)) / scale, anywhere / scale, atol=1e-7)
+    np.testing.assert_allclose(
+        found.bend(found.straighten(anywhere)) / scale, anywhere / scale, atol=1e-7
+    )
     steps = np.diag(1e-6 * scale)
     jacobian = (found.straighten(fresh[0] + steps) - found.straighten(fresh[0] - steps)) / 2e-6
     assert np.linalg.det(jacobian / scale) == pytest.approx(1, abs=1e-4)
@@ -56,7 +58,9 @@ def test_straightening_finds_a_thread_inverts_and_keeps_volume(seed):
 
 def test_straightening_leaves_a_gaussian_alone():
     rng = np.random.default_rng(0)
-    found = Straightening.fit(rng.normal(size=(300, 5)) @ rng.normal(size=(5, 5)), np.arange(5), rng)
+    found = Straightening.fit(
+        rng.normal(size=(300, 5)) @ rng.normal(size=(5, 5)), np.arange(5), rng
+    )
     assert found is None or found.gain < 0.05
 
 

@@ -50,7 +50,9 @@ def assert_invariant(truths, move, log_q, rng, n=3, halvings=0):
         for _ in range(3):
             draws, x = step(x, log_density, move, n, rng, halvings)
         assert (x != start).any(1).mean() > 0.5
-        columns = [(rows[:, i], truth.cdf) for rows in (x, draws[:, -1]) for i, truth in enumerate(truths)]
+        columns = [
+            (rows[:, i], truth.cdf) for rows in (x, draws[:, -1]) for i, truth in enumerate(truths)
+        ]
         return min(stats.kstest(*column).pvalue for column in columns)
 
     assert least_p_value(log_p) > 3e-4
@@ -61,7 +63,9 @@ def assert_proposal_is_invariant(truths, surrogate, rng, **options):
     dim = len(truths)
     starts = np.vstack([whitening.draw(100, rng) for whitening in surrogate.geometry.whitenings])
     lowest = surrogate.energy(starts).min()
-    proposal = Proposal.tuned(surrogate, starts, np.arange(dim), lowest, gaussian_relevance(lowest, dim), rng)
+    proposal = Proposal.tuned(
+        surrogate, starts, np.arange(dim), lowest, gaussian_relevance(lowest, dim), rng
+    )
     move = proposal.move(rng, share=0.25)  # short, so that reversibility matters
     assert_invariant(truths, move, lambda x: proposal.log_density(x, proposal.cool), rng, **options)
 
@@ -75,10 +79,14 @@ def geometry(space, *modes, transform=None):
 def test_a_wrong_network_in_bent_coordinates(n, halvings):
     rng, space = np.random.default_rng(0), Space.parse(2, [(0, None), (None, None)])
     t = rng.normal(size=200)
-    bent = Straightening.fit(np.c_[2 + t, 0.5 * t**2 + 0.3 * rng.normal(size=200)], np.arange(2), rng)
+    bent = Straightening.fit(
+        np.c_[2 + t, 0.5 * t**2 + 0.3 * rng.normal(size=200)], np.arange(2), rng
+    )
     transform = replace(Transform.around(space, np.ones((1, 2))), straightening=bent)
     wrong = geometry(space, ([0.5, -0.5], [[1.5, 0], [0.9, 1.5]]), transform=transform)
-    assert_proposal_is_invariant([GAMMA, NORMAL], Values.gaussians(wrong, [0], rng), rng, n=n, halvings=halvings)
+    assert_proposal_is_invariant(
+        [GAMMA, NORMAL], Values.gaussians(wrong, [0], rng), rng, n=n, halvings=halvings
+    )
 
 
 def test_jumps_between_wrong_modes():
@@ -88,7 +96,10 @@ def test_jumps_between_wrong_modes():
 
 
 def test_a_wrong_given_energy_with_a_bound_and_a_period():
-    rng, space = np.random.default_rng(2), Space.parse(2, [(0, None), (-np.pi, np.pi)], periodic=[1])
+    rng, space = (
+        np.random.default_rng(2),
+        Space.parse(2, [(0, None), (-np.pi, np.pi)], periodic=[1]),
+    )
     wrong = geometry(space, ([1, 0], [[1, 0], [0.5, 0.8]]))
     given = Given(geometry=wrong, given=Banana(scale=1.5, width=2.0, bend=0.4), levels=(0.0,))
     assert_proposal_is_invariant([GAMMA, VON_MISES], given, rng)
@@ -107,14 +118,18 @@ def test_an_emulator_of_the_wrong_simulator_with_fast_and_slow_parameters(period
     """The right simulator would give x[0] itself, and so x[1] would be independent of it."""
 
     def log_prob(x, outputs):
-        fast = np.cos(x[1]) if periodic else -x[1] ** 2 / 2
+        fast = np.cos(x[1]) if periodic else -(x[1] ** 2) / 2
         return np.log(x[0]) - outputs[0] + fast + np.sin(x[1]) * (outputs[0] - x[0])
 
     bounds = [(0, None), (-np.pi, np.pi) if periodic else (None, None)]
     options = {"log_prob": log_prob, "slow": [0], "bounds": bounds, "periodic": [1] * periodic}
-    proposal = learned_from_another_model(lambda x: 0.6 * x + np.sin(2 * x), [1, 0], **options).warm_up.proposal
+    proposal = learned_from_another_model(
+        lambda x: 0.6 * x + np.sin(2 * x), [1, 0], **options
+    ).warm_up.proposal
     rng, truths = np.random.default_rng(3), [GAMMA, VON_MISES if periodic else NORMAL]
-    assert_invariant(truths, proposal.move(rng, 0.25), lambda x: proposal.log_density(x, proposal.cool), rng)
+    assert_invariant(
+        truths, proposal.move(rng, 0.25), lambda x: proposal.log_density(x, proposal.cool), rng
+    )
 
 
 def test_the_move_of_kernel_hmc_on_wrong_kernels():
@@ -122,7 +137,10 @@ def test_the_move_of_kernel_hmc_on_wrong_kernels():
         return -((x[0] - 1) ** 2) - x[1] ** 2 / 8
 
     options = {"surrogate": leapfit.KernelLite(size=60), "bounds": [(0, None), (None, None)]}
-    kernels, rng = surrogate_of(learned_from_another_model(other, [1, 0], **options)), np.random.default_rng(4)
+    kernels, rng = (
+        surrogate_of(learned_from_another_model(other, [1, 0], **options)),
+        np.random.default_rng(4),
+    )
     assert_invariant([GAMMA, NORMAL], kernels.own_move(rng), lambda x: other(x.T), rng, n=1)
 
 
@@ -154,7 +172,9 @@ def test_every_draw_of_a_path_follows_a_discrete_truth(seed):
         return (x + rng.choice([-1, 1], x.shape)) % 6, np.zeros(len(x))
 
     x = rng.choice(6, (count, 1), p=weights).astype(float)
-    draws, _ = step(x, lambda x: np.log(weights[x[:, 0].astype(int)]), hop, 5, rng, halvings=seed % 2)
+    draws, _ = step(
+        x, lambda x: np.log(weights[x[:, 0].astype(int)]), hop, 5, rng, halvings=seed % 2
+    )
     for column in draws[..., 0].T:
         counts = np.bincount(column.astype(int), minlength=6)
         assert counts[5] == 0
@@ -173,7 +193,10 @@ def test_a_balanced_path_has_nearly_the_moments_of_one_eight_times_as_long():
 
     def worth(halvings):
         x = scale * rng.normal(size=(200, 4))
-        z = np.concatenate([x[:, None], step(x, log_p, independent, 31, rng, halvings)[0]], 1) / scale
+        z = (
+            np.concatenate([x[:, None], step(x, log_p, independent, 31, rng, halvings)[0]], 1)
+            / scale
+        )
         return 2 / np.mean(z.mean(1) ** 2 + ((z**2).mean(1) - 1) ** 2 / 2)
 
     assert worth(3) == pytest.approx(256, rel=0.2)

@@ -74,7 +74,9 @@ def test_a_thread_a_hundred_times_longer_than_it_looks_from_its_top():
     assert_evidence(result, 1.5 * LOG_2PI - math.log(3_000))
 
 
-@pytest.mark.parametrize(("penalty", "guess"), [(-1e300, [1, 1]), (-1e18, [-0.5, 1]), (-1e10, [-0.5, 1])])
+@pytest.mark.parametrize(
+    ("penalty", "guess"), [(-1e300, [1, 1]), (-1e18, [-0.5, 1]), (-1e10, [-0.5, 1])]
+)
 def test_a_large_constant_is_taken_for_minus_infinity(penalty, guess):
     result = sample(lambda x: penalty if x[0] < 0 else normal(x), guess)
     assert_exact(result, [math.sqrt(2 / math.pi), 0], [math.sqrt(1 - 2 / math.pi), 1])

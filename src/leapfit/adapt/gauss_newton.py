@@ -102,8 +102,13 @@ def gauss_newton(
             break
         radius = min(radius, whole / 2)
         for attempt in range(_TRIES):
-            lengths = [length for length in (2 * radius, radius / 2) if length < whole / 1.5 or attempt]
-            u = np.array([mode.centre] * (not attempt) + [model.step(length, promised, steps) for length in lengths])
+            lengths = [
+                length for length in (2 * radius, radius / 2) if length < whole / 1.5 or attempt
+            ]
+            u = np.array(
+                [mode.centre] * (not attempt)
+                + [model.step(length, promised, steps) for length in lengths]
+            )
             ids = yield Batch(transform.constrain(u), CLIMB)
             points, budget = (
                 [_profile(context, transform, id, steps) for id in ids],
@@ -112,7 +117,9 @@ def gauss_newton(
             logarithmic = _prefers_logarithm(model, points)
             # On a curved ridge the boldest step falls off, and the same slopes lead back onto it.
             if not attempt and -np.inf < points[0].value < best.value + promised / 2:
-                back = replace(model, origin=points[0]).solve(max(promised, 1) / (0.3 * whole) ** 2, steps)
+                back = replace(model, origin=points[0]).solve(
+                    max(promised, 1) / (0.3 * whole) ** 2, steps
+                )
                 (id,) = yield Batch(transform.constrain(back.centre[None]), CLIMB)
                 points, budget = [*points, _profile(context, transform, id, steps)], budget - 1
             found = max(points, key=lambda point: point.value)

@@ -72,7 +72,9 @@ def maximise(
         drop = _drop(value, noise)
         since_hessian, since_better, budget = since_hessian + 1, since_better + 1, budget - 2 * dim
         # Hessians get about as many points as gradients do, and one confirms the top.
-        measured = (stalled or always or since_hessian > dim / 4) and 0 < pairs < budget and noise < 0.1
+        measured = (
+            (stalled or always or since_hessian > dim / 4) and 0 < pairs < budget and noise < 0.1
+        )
         passes = _LATER_PASSES if iteration else _FIRST_PASSES
         found = yield from _differences(
             centre, value, steps, drop, period / 8, passes, noise, measured and iteration > 0

@@ -200,7 +200,9 @@ def judge(
     for end in np.unique(checks.ends[checks.ends >= 0]):
         tips, beyond = ((checks.ends == end) & (checks.kinds == kind) for kind in (TIP, BEYOND))
         # At a wall the ridge has ended, whatever the surrogate says.
-        seen = np.where(np.isfinite(true), errors, -0.5)[tips | (beyond & (predicted < relevance.reach))].clip(-_WILD)
+        seen = np.where(np.isfinite(true), errors, -0.5)[
+            tips | (beyond & (predicted < relevance.reach))
+        ].clip(-_WILD)
         error = float(np.sqrt(np.mean(seen**2)))
         cut = (beyond & underrated & (true < relevance.top + SETTINGS.fringe)).any()
         goes_on = cut or np.logaddexp.reduce(seen) - math.log(len(seen)) > tolerance

@@ -97,9 +97,7 @@ def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.nd
         each.geometry.spread(each.geometry.constrain(each.pool)) for each in (before, proposal)
     ]
     growing = (spreads[1] > 1.2 * spreads[0]).any() and trial.acceptance > 0.5
-    following = growing or _repays_no_more(
-        state, trial.acceptance, context
-    )
+    following = growing or _repays_no_more(state, trial.acceptance, context)
     spent = (draws + len(checked)) // (4 if following else 1)
     state = replace(
         state, ends=outcome.ends, spent=state.spent + spent, trial=trial, stale=True,
@@ -184,7 +182,9 @@ def _allot(
         decisive = _repays_no_more(state, 2 * stats.norm.sf(error / math.sqrt(2)), context)
     # A round that could be the last checks every open end. Another spends only a share on them.
     draws = min(max(size // 2, SETTINGS.fewest_trials * decisive), left)
-    each = int(np.clip(size // (3 * max(len(opened), 2)), each if decisive else 2 + (size > 64), 12))
+    each = int(
+        np.clip(size // (3 * max(len(opened), 2)), each if decisive else 2 + (size > 64), 12)
+    )
     share = max(size // 3 // each, 1)
     chosen = np.r_[opened, ends.closed(state.ends)[: share // 2]][
         : max(share, len(opened) * decisive)

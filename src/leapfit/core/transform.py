@@ -92,7 +92,9 @@ class Transform:
                 scores[i] += found.gain
         best = int(np.argmax(scores))
         # The gain of a straightening is measured the less precisely, the larger it is.
-        margin = SETTINGS.coordinate_gain * (1 + self.straightening.gain / 3 if self.straightening else 1)
+        margin = SETTINGS.coordinate_gain * (
+            1 + self.straightening.gain / 3 if self.straightening else 1
+        )
         return trials[best] if scores[best] > self._likelihood(x) + margin else self
 
     def _rebent(self, x: np.ndarray, indices: np.ndarray) -> Transform:

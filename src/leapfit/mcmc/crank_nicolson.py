@@ -48,7 +48,9 @@ class CrankNicolson:
             spacing = int(np.clip(walk.moves // 6, 2, 8))
             trail, acceptance = walk._run(target, u, spacing, _SNAPSHOTS, rng)
             u, rows = trail[-1], trail.reshape(-1, u.shape[1])
-            mixture = Mixture.fit(geometry, np.vstack([rows, anchors]), rng, walk.mixture, reorder=refit % 3 == 0)
+            mixture = Mixture.fit(
+                geometry, np.vstack([rows, anchors]), rng, walk.mixture, reorder=refit % 3 == 0
+            )
             step = min(walk.step * math.exp(3 * (acceptance - _ACCEPTANCE)), 1.0)
             walk = cls(mixture, step, min(moves_to_forget(trail, spacing), _MOST_MOVES))
             entropies.append(-mixture.log_density(mixture.straighten(rows)).mean())

@@ -64,10 +64,22 @@ class Mixture:
             whole = whitening.moved(space, own)
             z = whole.whiten(own)
             # Curves are for ridges, which wrap round no angle.
-            leads = whole.root if 1 < space.dim <= MOST_COORDINATES and not space.periodic.any() else None
-            found = [(share * np.mean(owners == k), part) for share, part in _clusters(z, leads, rng) + _tips(z, leads, ends)]
-            for share, part in [(_BROAD_SHARE / len(whitenings), _Part.standard(space.dim)), *found]:
-                placed = Whitening.of(space, whole.centre + whole.root @ part.centre, whole.root @ part.root)
+            leads = (
+                whole.root
+                if 1 < space.dim <= MOST_COORDINATES and not space.periodic.any()
+                else None
+            )
+            found = [
+                (share * np.mean(owners == k), part)
+                for share, part in _clusters(z, leads, rng) + _tips(z, leads, ends)
+            ]
+            for share, part in [
+                (_BROAD_SHARE / len(whitenings), _Part.standard(space.dim)),
+                *found,
+            ]:
+                placed = Whitening.of(
+                    space, whole.centre + whole.root @ part.centre, whole.root @ part.root
+                )
                 parts.append((*placed[:4], part.lead @ whole.inverse, part.curve @ whole.root.T))
                 weights.append(share)
         stacked = [np.array(column) for column in zip(*parts, strict=True)]
@@ -146,14 +158,21 @@ class _Part(NamedTuple):
         normal = design.swapaxes(1, 2)
         curves = np.linalg.solve(normal @ design + 1e-9 * np.eye(4), normal @ gaps)[:, :2]
         # Exactly across the lead, or else the curve would change volume.
-        curves -= (curves @ leads[..., None]) * (leads / np.maximum(np.sum(leads**2, 1), 1e-300)[:, None])[:, None]
+        curves -= (curves @ leads[..., None]) * (
+            leads / np.maximum(np.sum(leads**2, 1), 1e-300)[:, None]
+        )[:, None]
         left = gaps - design[..., :2] @ curves
         shifts = left.mean(1, keepdims=True)
         covariances = (left - shifts).swapaxes(1, 2) @ (left - shifts) / (count - dim - 2)
         covariances += 1e-8 * np.eye(dim)
         scores = np.linalg.slogdet(covariances)[1] + 8 * dim / count * leads.any(1)
         best = scores.argmin()
-        return cls(centre + shifts[best, 0], np.linalg.cholesky(covariances[best]), leads[best], curves[best])
+        return cls(
+            centre + shifts[best, 0],
+            np.linalg.cholesky(covariances[best]),
+            leads[best],
+            curves[best],
+        )
 
     def log_density(self, z: np.ndarray) -> np.ndarray:
         gaps = z - self.centre
@@ -161,27 +180,38 @@ class _Part(NamedTuple):
         return -np.log(np.diag(self.root)).sum() - np.sum(standard**2, axis=1) / 2
 
 
-def _clusters(z: np.ndarray, leads: np.ndarray | None, rng: np.random.Generator) -> list[tuple[float, _Part]]:
+def _clusters(
+    z: np.ndarray, leads: np.ndarray | None, rng: np.random.Generator
+) -> list[tuple[float, _Part]]:
     """By stochastic EM, from seeds that are spread out as in k-means++."""
     count, dim = z.shape
     size = min(_MOST_COMPONENTS, count // (dim * (dim + 3) + 20))
     if size < 2:
-        return [(1.0, _Part.fit(z, leads) if leads is not None else _Part.standard(dim))] * bool(count)
+        return [(1.0, _Part.fit(z, leads) if leads is not None else _Part.standard(dim))] * bool(
+            count
+        )
     scores = -np.sum((z - rng.choice(z)) ** 2, axis=1)[None]
     for _ in range(size - 1):
         seed = rng.choice(z, p=scores.max(0) / scores.max(0).sum())
         scores = np.vstack([scores, -np.sum((z - seed) ** 2, axis=1)])
     for _ in range(_ITERATIONS):
         labels = np.argmax(scores + rng.gumbel(size=scores.shape), axis=0)
-        found = [(np.mean(labels == k), _Part.fit(z[labels == k], leads)) for k in np.unique(labels)]
+        found = [
+            (np.mean(labels == k), _Part.fit(z[labels == k], leads)) for k in np.unique(labels)
+        ]
         scores = np.array([math.log(share) + part.log_density(z) for share, part in found])
     return found
 
 
-def _tips(z: np.ndarray, leads: np.ndarray | None, columns: np.ndarray) -> list[tuple[float, _Part]]:
+def _tips(
+    z: np.ndarray, leads: np.ndarray | None, columns: np.ndarray
+) -> list[tuple[float, _Part]]:
     """A wide component on the outermost rows, each way along each column: for the tails' ESS."""
     size = 4 * z.shape[1] + 10
     if len(z) < 6 * size or z.shape[1] > MOST_COORDINATES:
         return []
-    parts = [_Part.fit(z[rows], leads) for rows in np.argsort(np.hstack([columns, -columns]), axis=0)[:size].T]
+    parts = [
+        _Part.fit(z[rows], leads)
+        for rows in np.argsort(np.hstack([columns, -columns]), axis=0)[:size].T
+    ]
     return [(_TIP_SHARE / len(parts), part._replace(root=1.2 * part.root)) for part in parts]

@@ -178,7 +178,9 @@ class Emulator(Surrogate):
         outputs, usual = data.outputs.read(data.ids[kept]), data.x[kept].copy()
         fast = np.setdiff1d(np.arange(usual.shape[1]), self.slow)
         usual[:, fast] = data.x[good[energy[good].argmin()], fast]
-        misfit = np.maximum(self.geometry.energies(usual, self.comparison(usual, outputs)), energy[kept])
+        misfit = np.maximum(
+            self.geometry.energies(usual, self.comparison(usual, outputs)), energy[kept]
+        )
         remoteness[kept] = np.minimum(1 / relevance.squash(misfit)[1], 1e12)
         regression = Regression.fit(
             self._inputs(data.x[kept]), outputs, remoteness[kept],

@@ -92,7 +92,10 @@ def fit_values(
     errors = np.nan_to_num(np.abs(relevance.squash(predicted)[0] - target), nan=np.inf)
     knee = max(2 * float(np.quantile(errors, 0.5, weights=weight, method="inverted_cdf")), 0.3)
     kept = _select(
-        np.maximum(weight, trust / 5), errors, max(1_500, 3 * flatten(net.weights).size) * (3 if knee > 1 else 1), rng
+        np.maximum(weight, trust / 5),
+        errors,
+        max(1_500, 3 * flatten(net.weights).size) * (3 if knee > 1 else 1),
+        rng,
     )
     z, target, weight = z[kept], target[kept], weight[kept]
 
@@ -102,9 +105,16 @@ def fit_values(
     def huber(predicted: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         squashed, slope = relevance.squash(predicted)
         errors = np.array([squashed - target, np.minimum(squashed - least, 0)])
-        weights, softness = np.array([weight, guard * (squashed < least)]), np.sqrt(1 + (errors / knee) ** 2)
+        weights, softness = (
+            np.array([weight, guard * (squashed < least)]),
+            np.sqrt(1 + (errors / knee) ** 2),
+        )
         total = knee**2 * np.sum(weights * (softness - 1))
-        return total, slope * np.sum(weights * errors / softness, 0), slope**2 * np.sum(weights / softness, 0)
+        return (
+            total,
+            slope * np.sum(weights * errors / softness, 0),
+            slope**2 * np.sum(weights / softness, 0),
+        )
 
     decayed = flatten(jax.tree.map(np.ones_like, net.weights)._replace(level=1e-6))
     count = weight.sum()

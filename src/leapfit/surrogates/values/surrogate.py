@@ -93,7 +93,9 @@ class Values(Differentiable):
                 net, decay, _ = _best_fit(
                     starts, decay, z[rows], energy[rows], data.trust[rows], data, rng
                 )
-            if (dense := own & (energy < data.relevance.top + SETTINGS.fringe)).sum() > new.space.dim:
+            if (
+                dense := own & (energy < data.relevance.top + SETTINGS.fringe)
+            ).sum() > new.space.dim:
                 net = net._replace(support=_support(z[dense], energy[dense]))
             if walled:
                 rows = usable & (blocked | relevant) & (data.trust == 1)
@@ -125,7 +127,9 @@ def _blank(
     weights = blank_weights(width, size or sizes(width)[0], rng)._replace(level=np.array(level))
     radius = np.array(2 * np.sqrt(width) + 6)
     anywhere = Support(np.zeros((_ANCHORS, width)), np.array(1e6), np.full(_ANCHORS, level - 1e3))
-    return Network(whitening, np.eye(width, width + 1), radius, weights, None, np.ones(()), anywhere)
+    return Network(
+        whitening, np.eye(width, width + 1), radius, weights, None, np.ones(()), anywhere
+    )
 
 
 def _size_of(net: Network) -> Size:

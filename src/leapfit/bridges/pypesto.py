@@ -1,0 +1,84 @@
+"""A sampler for `pypesto.sample.sample`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import InputError
+from ._shared import GUESSES, check_options, flat, guess_seed, needs, run, verdict
+
+with needs("pypesto"):
+    from pypesto import Problem
+    from pypesto.history import NoHistory
+    from pypesto.result import McmcPtResult
+    from pypesto.sample import Sampler
+
+__all__ = ["LeapfitSampler"]
+
+
+class LeapfitSampler(Sampler):
+    """Takes the options of `leapfit.sample` that do not pose the problem, as a dict or by name.
+
+    Attributes:
+        result: The `leapfit.Result` of the last run.
+    """
+
+    def __init__(self, options: Mapping[str, Any] | None = None, **more: Any) -> None:
+        super().__init__()
+        self.options = {**(options or {}), **more}
+        check_options(self.options)
+
+    def initialize(self, problem: Problem, x0: Any) -> None:
+        self.problem = problem
+        problem.objective.history = NoHistory()  # as pyPESTO's own samplers do
+        guesses = problem.x_guesses if x0 is None else np.array(x0, dtype=float, ndmin=2)
+        self._has_guess = bool(len(guesses))
+        if self._has_guess:
+            if guesses.shape[1] not in (problem.dim, problem.dim_full):
+                raise InputError(
+                    f"x0 has {guesses.shape[1]} values. Give one for each of the {problem.dim} "
+                    "free parameters, on the problem's scales."
+                )
+            self._guesses = np.array([problem.get_reduced_vector(x) for x in guesses])
+        elif np.isfinite([problem.lb_init, problem.ub_init]).all():
+            rng = np.random.default_rng(guess_seed(self.options.get("seed")))
+            self._guesses = rng.uniform(problem.lb_init, problem.ub_init, (GUESSES, problem.dim))
+        else:
+            raise InputError("There is no x0, and a bound is infinite. Give x0, or optimise first.")
+
+    def sample(self, n_samples: int | None, beta: float = 1.0) -> None:
+        """`n_samples` caps the calls, as it does for Metropolis. The run stops sooner at `ess`."""
+        if beta != 1:
+            raise InputError("leapfit samples no tempered posterior. Use it as the only sampler.")
+        if n_samples is not None and "max_evals" in self.options:
+            raise InputError("n_samples and max_evals both cap the calls. Give n_samples=None.")
+        problem = self.problem
+        self.result = run(
+            functools.partial(_log_posterior, problem.objective), self._guesses,
+            bounds=np.column_stack([problem.lb, problem.ub]),
+            names=[problem.x_names[i] for i in problem.x_free_indices],
+            **{"max_evals": n_samples, "multimodal": not self._has_guess} | self.options,
+        )  # fmt: skip
+
+    def get_samples(self) -> McmcPtResult:
+        """One trace of all chains, since pyPESTO reads further traces as hotter ones."""
+        result, priors = self.result, self.problem.x_priors
+        draws = flat(result.draws)
+        return McmcPtResult(
+            trace_x=draws[None],
+            trace_neglogpost=-flat(result.log_prob)[None],
+            trace_neglogprior=np.array([[0.0 if priors is None else priors(x) for x in draws]]),
+            betas=np.ones(1),
+            burn_in=0,
+            auto_correlation=len(draws) / result.ess - 1,  # pyPESTO's ESS is n / (1 + this)
+            effective_sample_size=result.ess,
+            message=verdict(result),
+        )
+
+
+def _log_posterior(objective: Any, x: np.ndarray) -> float:
+    return -objective(x)  # a problem's objective includes its priors
