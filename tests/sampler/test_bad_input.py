@@ -97,7 +97,7 @@ def test_a_value_of_the_wrong_kind_stops_the_run_at_once(value, vectorize, messa
     ("x0", "options", "message"),
     [
         ([0, 0], {"bounds": [(-1, 1), (1, -1)]}, "x1.*reversed"),
-        ([0, 0], {"bounds": [(-1, 1), (0, 0)]}, "equal"),
+        ([0, 0], {"bounds": [(0, 0), (0, 0)]}, "fixed"),
         ([0, 0], {"bounds": [(-1, 1), (np.nan, 1)]}, "NaN"),
         ([0, 0], {"bounds": [(-1, 1)]}, "shape"),
         ([0, 2], {"bounds": [(-1, 1)] * 2, "names": ["a", "b"]}, "b = 2 is outside"),

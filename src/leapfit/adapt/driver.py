@@ -15,7 +15,7 @@ import numpy as np
 from ..core.settings import SETTINGS
 from .approximation import MOST_EXTENSIONS, approximate, extended
 from .initialisation import initialise
-from .outliers import follow_outliers
+from .outliers import follow_outliers, probe
 from .rounds import Asking, Context
 from .sampling import begin_sampling, sampling_round, should_warm_up_again
 from .state import Approximation, Sampling, State, Unstarted, WarmUp
@@ -48,6 +48,8 @@ def _warm_up(state: WarmUp, context: Context) -> Asking[State]:
     if context.calls_left <= 0:
         return state
     state, checked = yield from warm_up_round(state, context)
+    if is_good_enough(state, context) and not context.approximate:
+        checked = np.r_[checked, (yield from probe(state, checked, context))]
     state, _ = yield from _look_for_modes(state, checked, context)
     return _approximation(state, context) or state
 
@@ -66,7 +68,11 @@ def _sample(state: Sampling, context: Context) -> Asking[State]:
         return _approximation(again, context) or again
     if context.calls_left <= 0:
         return state
+    earlier, spent = state, context.calls.n_evals
     state, checked = yield from sampling_round(state, context)
+    # The prior may rule out every check that the last few calls were meant for.
+    if context.calls.n_evals == spent and context.calls_left < context.problem.chains:
+        return earlier
     warm_up, begun_again = yield from _look_for_modes(warm_up, checked, context)
     return warm_up if begun_again else replace(state, warm_up=warm_up)
 

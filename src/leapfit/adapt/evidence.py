@@ -65,8 +65,10 @@ def _bridge(at_mixture: np.ndarray, at_walkers: np.ndarray) -> tuple[float, floa
         forward, backward = terms(estimate)
         return forward.sum() - backward.sum()
 
-    highest = max(at_mixture.max(), at_walkers.max())
-    estimate = optimize.brentq(imbalance, at_walkers.min() - 50, highest + 50, maxiter=500)
+    low, high = at_walkers.min() - 50, max(at_mixture.max(), at_walkers.max()) + 50
+    if not imbalance(low) > 0 > imbalance(high):  # rounding has swallowed the overlap
+        return math.nan, math.nan
+    estimate = optimize.brentq(imbalance, low, high, maxiter=500)
     forward, backward = terms(estimate)
     # The scatter of the walkers' means allows for their autocorrelation.
     parts = forward, backward.mean(0)

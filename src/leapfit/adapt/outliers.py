@@ -6,15 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..core.calls import SEARCH
 from ..core.geometry import Mode, Whitening
 from ..core.settings import SETTINGS
 from ..core.transform import Transform
 from .modes import ModeFinder
 from .proposal import Proposal
-from .rounds import Asking, Context
+from .rounds import Asking, Batch, Context
 from .state import Findings, WarmUp
 
 _FAR = 2.0  # standard deviations past a mode's typical set
+_STRIDES = (0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.15, 1.5)  # of the distance to the known mode
 _OUTDONE = (
     "The first optimisation ended in a minor mode, so the run began again at a far better one. "
     "There may be more: multimodal=True searches the bounds for them."
@@ -66,6 +68,29 @@ def follow_outliers(
     if new and mode.log_mass > known_mass - SETTINGS.worthless_mode / 2:
         return findings, transform, [*known, mode]
     return findings._replace(fruitless=findings.fruitless + 1), transform, []
+
+
+def probe(state: WarmUp, ids: np.ndarray, context: Context) -> Asking[np.ndarray]:
+    """One step uphill from the highest blind check that was underrated. Gives the best call on it.
+
+    Far out, a heavy tail looks just like the foot of another mode, but its slope leads back.
+    """
+    geometry, calls = state.proposal.geometry, context.calls
+    u = geometry.unconstrain(calls.points[ids])
+    true = geometry.energies(calls.points[ids], context.values(ids))
+    underrated = state.proposal.surrogate.energy(u) - true > SETTINGS.astonishing / 2
+    if not underrated.any() or context.calls_left < 8 * (u.shape[1] + len(_STRIDES)):
+        return ids[:0]
+    start = u[np.where(underrated, true, np.inf).argmin()]
+    whitening = geometry.whitenings[geometry.owners(start[None])[0]]
+    x = geometry.constrain(start + np.vstack([whitening.root.T, -whitening.root.T]) / 2)
+    ahead, behind = np.split(geometry.energies(x, (yield from context.evaluate(x, SEARCH))), 2)
+    slope = np.nan_to_num(behind - ahead, posinf=0, neginf=0)
+    if not slope.any():
+        return ids[:0]
+    step = whitening.root @ slope * np.linalg.norm(whitening.whiten(start)) / np.linalg.norm(slope)
+    tried = yield Batch(geometry.constrain(start + np.outer(_STRIDES, step)), SEARCH)
+    return tried[[geometry.energies(calls.points[tried], context.values(tried)).argmin()]]
 
 
 def _is_beyond_a_valley(state: WarmUp, id: np.ndarray, context: Context) -> Asking[bool]:

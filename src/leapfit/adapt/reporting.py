@@ -11,6 +11,7 @@ from ..core.records import Report
 from ..core.settings import SETTINGS
 from .evidence import log_evidence
 from .noise import describe_noise
+from .proposal import gaussian_relevance
 from .rounds import Context
 from .state import Approximation, Sampling, State, Unstarted, WarmUp
 from .tail_checks import Ends
@@ -18,6 +19,9 @@ from .tail_checks import Ends
 _GAP = (
     "Calls outside the draws found mass that the surrogate lacks, so the draws are too narrow. "
     "If more calls do not mend this, check that the posterior is proper."
+)
+_UNCHECKED = (
+    "True calls have not yet followed the posterior to its ends, so the draws may be too narrow."
 )
 
 
@@ -114,12 +118,12 @@ def _tail_doubts(state: WarmUp, context: Context, has_draws: bool) -> tuple[str,
     if names := _spread_past(SETTINGS.vast_growth, state, context):
         doubts += (
             f"The posterior may be improper: it has spread over {SETTINGS.vast_growth:g}-fold in "
-            f"{names}, and has not settled. Give finite bounds or a proper prior, or raise max_evals.",
+            f"{names}, and has not settled. Give finite bounds or a proper prior, or raise "
+            "max_evals.",
         )
     if has_draws and trial and trial.gap:
         return (*doubts, _GAP)
-    unchecked = "True calls have not yet followed the posterior to its ends, so the draws may be too narrow."
-    return (*doubts, unchecked) if has_draws else doubts
+    return (*doubts, _UNCHECKED) if has_draws else doubts
 
 
 def _improper(state: WarmUp, context: Context) -> tuple[str, ...]:
@@ -154,7 +158,10 @@ def _spread_past(factor: float, state: WarmUp, context: Context) -> str:
         state.findings.first_spread,
     )
     assert first is not None
-    spread = geometry.spread(geometry.constrain(state.proposal.pool))
+    # True calls may have followed a ridge further than any surrogate can.
+    energies = geometry.energies(context.calls.points, context.values(slice(None)))
+    dense = context.calls.points[energies <= gaussian_relevance(energies.min(), space.dim).top]
+    spread = np.fmax(*map(geometry.spread, [geometry.constrain(state.proposal.pool), dense]))
     grown = (spread > factor * first) & ~np.isfinite(space.high - space.low)
     return ", ".join(space.names[i] for i in np.flatnonzero(grown)[:5])
 

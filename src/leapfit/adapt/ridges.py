@@ -89,7 +89,7 @@ def follow(
 def _predict(
     knots: np.ndarray, j: int, at: float, tangent: np.ndarray, root: np.ndarray
 ) -> np.ndarray:
-    """By the polynomial that would best have predicted the last knot. A high degree amplifies noise."""
+    """By the polynomial that best predicted the last knot. A high degree amplifies noise."""
 
     def extrapolate(knots: np.ndarray, at: float, degree: int, count: int) -> np.ndarray:
         if len(knots) == 1:
@@ -114,7 +114,7 @@ def _predict(
 def _newton_step(
     guess: np.ndarray, root: np.ndarray
 ) -> Search[tuple[np.ndarray, np.ndarray, float, float]]:
-    """Along the columns of `root`: the top, its shape in their units, its value, and how far it is."""
+    """Along the columns of `root`: the top, its shape in their units, its value and distance."""
     size, steps = root.shape[1], root.T / 2
     i, k = np.triu_indices(size, 1)
     values = yield guess + np.vstack([np.zeros(len(guess)), steps, -steps, steps[i] + steps[k]])

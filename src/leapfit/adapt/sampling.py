@@ -56,7 +56,7 @@ def sampling_round(state: Sampling, context: Context) -> Asking[tuple[Sampling, 
     if (spare := context.calls_left - length * chains) < count + chains:
         count = spare
     ends = tail_checks.Ends(proposal, context)
-    chosen = rng.permutation(ends.present())[: count // 4]
+    chosen = rng.permutation(ends.present())[: count // 6]
     checks = tail_checks.plan(proposal, ends, chosen, 2, count - 2 * len(chosen), context)
     # They share the paths' batch, so that workers wait for each other only once a round.
     tasks: list[Asking] = [_move(state, context, length), ask(checks.x, CHECK)]

@@ -59,7 +59,7 @@ class Ends:
 
     def __init__(self, proposal: Proposal, context: Context) -> None:
         geometry, problem = proposal.geometry, context.problem
-        self._proposal, self._rng = proposal, context.rng
+        self._proposal, self._rng, self._calls = proposal, context.rng, context.calls
         columns = problem.costly[~problem.space.periodic[problem.costly]]  # a circle has no ends
         grid = np.meshgrid(range(len(geometry.whitenings)), columns, [1, -1], indexing="ij")
         self._modes, self._columns, self._signs = (axis.ravel() for axis in grid)
@@ -134,10 +134,12 @@ class Ends:
 
     def neglected(self, draws: np.ndarray) -> int | None:
         """A parameter of which the rows `draws` have far too few in some tail."""
-        pool, weights = (
-            self._proposal.geometry.constrain(self._proposal.hot_pool),
-            self._proposal.hot_weights,
-        )
+        pool, calls = self._proposal.geometry.constrain(self._proposal.hot_pool), self._calls
+        # The surrogate leaks past walls, where no call has had a value.
+        seen = self.positions(calls.points[np.isfinite(calls.values())]).max(1, keepdims=True)
+        weights = self._proposal.hot_weights * (self.positions(pool) <= seen).all(0)
+        if not weights.any():
+            return None
         for column, expected, found in zip(
             self._columns, self.positions(pool), self.positions(draws), strict=True
         ):
@@ -152,7 +154,7 @@ def plan(
 ) -> Checks:
     """`each` calls at each of the ends `chosen`, and `others` that are tempered or blind."""
     rng, geometry = context.rng, proposal.geometry
-    blind = others // 4
+    blind = others // (4 if context.approximate else 2)
     rows = rng.permutation(len(proposal.hot_pool))[: max(256, 2 * others)]
     tempered = min(others - blind, len(rows))
     blind = others - tempered
@@ -236,8 +238,12 @@ def _blind_step(proposal: Proposal, rng: np.random.Generator) -> np.ndarray:
     space, whitenings = proposal.geometry.space, proposal.geometry.whitenings
     u, whitening = rng.choice(proposal.hot_pool), whitenings[rng.integers(len(whitenings))]
     step, kind = whitening.draw(1, rng)[0] - whitening.centre, rng.random()
-    if kind < 0.3:
+    if kind < 0.15:
         return u + 10 ** rng.uniform(-1.5, 0.3) * step
-    if kind < 0.5 and len(whitenings) == 1:
-        return whitening.centre + 2 ** rng.uniform(0.2, 1.5) * space.offset(u, whitening.centre)
+    if kind < 0.4 and len(whitenings) == 1:
+        # Not in straightened coordinates, which are learned too.
+        straightening, pair = proposal.geometry.transform.straightening, rng.choice(proposal.pool, 2)
+        start, end = straightening.bend(pair) if straightening else pair
+        outward = end + rng.uniform(0.2, 1.2) * space.offset(end, start)
+        return straightening.straighten(outward) if straightening else outward
     return whitening.centre + (1 + rng.exponential(3 / math.sqrt(space.dim))) * step

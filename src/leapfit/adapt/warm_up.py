@@ -66,6 +66,7 @@ def refitted(state: WarmUp, context: Context) -> WarmUp:
 
 def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.ndarray]]:
     """Refit, and put the new surrogate on trial. Also gives the ids of the blind checks."""
+    settled = state.trial is not None and state.trial.passed
     before, state = state.proposal, refitted(state, context)
     proposal, calls, rng = state.proposal, context.calls, context.rng
     ends = tail_checks.Ends(proposal, context)
@@ -104,7 +105,7 @@ def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.nd
         expected_error=(1 - SETTINGS.refit_gain) * _usual_error(paid),
     )  # fmt: skip
     state = yield from _follow_ridges(state, ends, context)
-    return (yield from _move_chains(state, context)), checked[blind]
+    return (yield from _move_chains(state, settled, context)), checked[blind]
 
 
 def is_good_enough(state: WarmUp, context: Context) -> bool:
@@ -191,6 +192,8 @@ def _allot(
     ]
     chosen = chosen[: (left - draws) // each]
     others = max(size - draws - each * len(chosen), size // 8)
+    if decisive and not context.approximate:
+        others = max(others, SETTINGS.fewest_checks)
     return draws, chosen, each, min(others, left - draws - each * len(chosen))
 
 
@@ -230,15 +233,17 @@ def _follow_ridges(state: WarmUp, ends: tail_checks.Ends, context: Context) -> A
     return replace(state, ends=state.ends._replace(outrun=0 * state.ends.outrun))
 
 
-def _move_chains(state: WarmUp, context: Context) -> Asking[WarmUp]:
+def _move_chains(state: WarmUp, settled: bool, context: Context) -> Asking[WarmUp]:
     """For a surrogate with a move of its own. The last such round is the chains' burn-in."""
     move, chains = state.proposal.surrogate.own_move(context.rng), context.problem.chains
-    steps = max(8, max(_CHAIN_CALLS, _round_size(state, context)) // chains)
+    # A history that began before the posterior's extent was known would teach only a part of it.
+    history = state.chains if settled or context.kind.start_at_guesses else state.chains[:, :0]
+    steps = max(8, _CHAIN_CALLS // chains, 3 * history.shape[1] // 4)
     steps = min(steps, context.calls_left // (4 * chains))
     if move is None or not steps:
         return state
-    if state.chains.size:
-        current = state.chains[:, -1]
+    if history.size:
+        current = history[:, -1]
     elif context.kind.start_at_guesses:
         usable = np.flatnonzero(np.isfinite(context.calls.values()))
         guesses = usable[context.calls.rows["phase"][usable] == START]
@@ -248,7 +253,7 @@ def _move_chains(state: WarmUp, context: Context) -> Asking[WarmUp]:
     else:
         return state
     moved = yield from take_steps(context, current, move, steps, EXPLORE)
-    return replace(state, chains=np.hstack([state.chains, moved.draws]))
+    return replace(state, chains=np.hstack([history, moved.draws]))
 
 
 def _data(
@@ -269,13 +274,15 @@ def _data(
     if findings.trust < 1 and calls.n_evals > reused.sum() / 2:
         usable &= ~reused
     ids = np.flatnonzero(usable)
-    proposed = np.isin(phases[ids], [EXPLORE, SAMPLING, CHECK, REUSED])
+    proposed = np.isin(phases[ids], [EXPLORE, SAMPLING, CHECK])
+    # Reused calls show where another posterior was, so they serve only until this one has a trial.
+    proposed |= reused[ids] & (trial is None)
     # Early proposals were too narrow. Some stay, since later ones may have moved on along a ridge.
     stale = proposed.sum() // 3 if proposed.sum() > 200 else 0
+    recent = proposed & ((np.cumsum(proposed) > stale) | (ids % 3 == 0))
     return Data(
-        calls.points[ids], context.values(ids), np.where(reused[ids], findings.trust, 1.0),
-        proposed & ((np.cumsum(proposed) > stale) | (ids % 3 == 0)), ids, calls.outputs, relevance, pool,
-        calls.points[chains], findings.noise,
+        calls.points[ids], context.values(ids), np.where(reused[ids], findings.trust, 1.0), recent,
+        ids, calls.outputs, relevance, pool, calls.points[chains], findings.noise,
         trial.blocked if trial else 0.0,
     )  # fmt: skip
 

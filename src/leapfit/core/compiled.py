@@ -23,7 +23,7 @@ def quick_jit(jit: Any = jax.jit, **settings: Any) -> Callable[[Any], Callable[.
 
 @contextlib.contextmanager
 def on_cpu_in_double() -> Iterator[None]:
-    """For a surrogate's code. It is too small to gain from a GPU, whose memory the model may need."""
+    """For a surrogate's code. It gains nothing from a GPU, whose memory the model may need."""
     with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
         yield
 

@@ -27,7 +27,7 @@ class Settings:
     worthless_mode: float = 12.0
     """Nats of mass below the best. A Laplace estimate can be wrong by several."""
     search_starts: int = 12
-    """Optimisations in each pass of the search: a basin of a fifth of the box is then likely met."""
+    """Optimisations in each pass: a basin of a fifth of the box is then likely met."""
     fruitless_searches: int = 3
     """In a row, before the search ends. Also the most that outliers may set off in vain."""
     astonishing: float = 10.0
@@ -51,7 +51,7 @@ class Settings:
 
     # The proposal
     floor_depth: float = 4.0
-    """Nats below the best call that a surrogate may promise. A hole in it would take every walker."""
+    """Nats below the best call that a surrogate may promise. A hole would take every walker."""
     bulk: float = 0.97
     """The share of draws below the energy at which the tails begin, and are eased."""
     correlation: float = 0.2
@@ -78,7 +78,9 @@ class Settings:
     """Nats past the bulk: little mass, but on a curved ridge much of the variance."""
     missing_mass: float = 0.01
     """The share of the posterior that may be underrated."""
-    sampling_checks: float = 0.02
+    fewest_checks: int = 32
+    """Tempered and blind, in a round that may end warm-up. An easy posterior gets no others."""
+    sampling_checks: float = 0.03
     """Of the calls while draws are kept, so that a longer run is also better checked."""
     vast_growth: float = 100.0
     """Of a parameter's spread since the first mode. It may be improper."""

@@ -40,7 +40,7 @@ class Straightening:
     def fit(
         cls, v: np.ndarray, order: np.ndarray, rng: np.random.Generator, reorder: bool = True
     ) -> Straightening | None:
-        """Of the columns `order` of `v`, in that order or a better one. None if they are straight."""
+        """Of the columns `order` of `v`, in that order or a better one. None if straight."""
         v = np.unique(v, axis=0)
         if not 2 <= len(order) <= MOST_COORDINATES or len(v) < 4 * len(order) + 16:
             return None

@@ -145,7 +145,7 @@ class Surrogate(ABC):
             )
 
     @classmethod
-    def precompile(cls, space: Space) -> None:
+    def precompile(cls, space: Space) -> None:  # noqa: B027
         """Called in a thread, while a slow model is busy with the first calls."""
 
     def _tempered(self, tempering: Tempering) -> Callable[[np.ndarray], np.ndarray]:

@@ -39,6 +39,7 @@ from .settings import KernelLite, KernelSettings
 
 _FREE_FITS = 3  # later ones keep their coordinates and smoothing, and only add draws
 _FIDELITY = 0.97  # the energy's acceptance of its own trajectories: errors cost true calls
+_RANDOM_WALK = 0.2  # of the moves
 _LONGEST = 1.6  # standard deviations: a quarter of an orbit
 _FEWEST_ROWS, _MOST_STEPS = 20, 60
 
@@ -90,6 +91,8 @@ class KernelHMC(Values):
 
     def fitted(self, data: Data, rng: np.random.Generator) -> Surrogate:
         kernels, steps = self.kernels, data.chains.shape[1]
+        if steps <= kernels.seen:  # the chains have begun again
+            kernels = kernels._replace(fits=0, seen=0, length=_LONGEST)
         moved = np.diff(data.chains[:, max(kernels.seen - 1, 0) :], axis=1).any(-1)
         if moved.size:  # noise caps the acceptance at any length
             share = moved.mean() / (2 * stats.norm.sf(data.noise / math.sqrt(2)))
@@ -112,7 +115,13 @@ class KernelHMC(Values):
 
         def move(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             sizes, steps = _roll(kernels, len(x), rng)
-            u, kinetic, _ = _leap(kernels, transform.unconstrain(x), sizes, steps, rng)
+            start = transform.unconstrain(x)
+            u, kinetic, _ = _leap(kernels, start, sizes, steps, rng)
+            # Where the kernels' force is wrong, only a move that ignores it gets a chain out.
+            blind = rng.random(len(x)) < _RANDOM_WALK * (kernels.settings.step_size is None)
+            lengths = 2.4 / math.sqrt(x.shape[1]) * np.exp(-rng.exponential(0.5, (len(x), 1)))
+            u[blind] = (start + lengths * rng.normal(size=x.shape) @ kernels.root.T)[blind]
+            kinetic[blind] = 0
             y = self.geometry.space.wrap(transform.constrain(u))
             y[~np.isfinite(kinetic)] = np.nan  # outside all bounds, so it costs no call
             return y, kinetic + transform.log_jacobian(y) - transform.log_jacobian(x)
@@ -174,7 +183,7 @@ def _frozen(settings: KernelSettings, space: Space, rng: np.random.Generator) ->
 def _learned(
     kernels: Kernels, space: Space, chains: np.ndarray, rng: np.random.Generator
 ) -> Kernels:
-    x = chains[:, chains.shape[1] // 3 :].reshape(-1, space.dim)
+    x = chains[:, chains.shape[1] // 3 :].reshape(-1, space.dim)  # their starts may coincide
     if len(np.unique(x, axis=0)) < _FEWEST_ROWS:
         return kernels
     if kernels.fits < _FREE_FITS:
@@ -230,19 +239,17 @@ def _paced(kernels: Kernels, x: np.ndarray, rng: np.random.Generator) -> Kernels
 def _roll(kernels: Kernels, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Step sizes and numbers of steps: from the user's ranges where given, or tuned ones."""
     size_range, step_range = cast(Any, (kernels.settings.step_size, kernels.settings.steps))
-    length, shrink = kernels.length, np.ones(count)
+    length = kernels.length
     if size_range is None:
         top = min(kernels.longest_step, length / 0.75 / (np.mean(step_range) if step_range else 4))
         size_range = top / 2, top
-        # One trajectory in five is cautious, for places stiffer than any seen so far.
-        shrink = np.exp(-rng.uniform(0, 3, count) * (rng.random(count) < 0.2))
     elif kernels.settings.samples is not None:  # the step is in the user's units
         length *= np.std(np.asarray(kernels.settings.samples), axis=0).max()
     if step_range is None:
         usual = min(length / np.mean(size_range), _MOST_STEPS)
         step_range = max(1, round(usual / 2)), max(1, round(usual * 1.5))
     steps = rng.integers(step_range[0], step_range[1], count, endpoint=True)
-    return shrink * rng.uniform(size_range[0], size_range[1], count), steps
+    return rng.uniform(size_range[0], size_range[1], count), steps
 
 
 @on_cpu_in_double()

@@ -62,6 +62,20 @@ class Values(Differentiable):
     def least_round(self) -> int:
         return max(super().least_round, flatten(self.networks[0].weights).size // 5)
 
+    @on_cpu_in_double()
+    def most_unsure(
+        self, u: np.ndarray, importance: np.ndarray, called: np.ndarray, count: int
+    ) -> np.ndarray:
+        """First those where only the envelope keeps the density down: it may cut through mass."""
+        free = [smooth_energies(net, inputs(net.whitening, u, np)) for net in self.networks]
+        unwalled = tuple(net._replace(wall=None) for net in self.networks)
+        held = self if self.networks[0].wall is None else replace(self, networks=unwalled)
+        vetoed = np.nan_to_num(held.energy(u) - np.min(free, axis=0))
+        mass = importance * np.exp(np.minimum(vetoed, 50)) * (vetoed > SETTINGS.underrated)
+        suspects = np.argsort(-mass)[: min(np.sum(mass > importance.mean() / 4), count // 2)]
+        others = super().most_unsure(u, importance, np.vstack([called, u[suspects]]), count)
+        return np.r_[suspects, others[~np.isin(others, suspects)]][:count]
+
     def jax_energy(self) -> SumOfSquares:
         # At their largest size, so that growth does not compile the walk again.
         largest, rng = sizes(len(self.networks[0].base))[-1], np.random.default_rng(0)
