@@ -95,7 +95,7 @@ class Sampler:
             holder.close()
         with contextlib.ExitStack() as stack:
             opened = stack.enter_context(open_store(store))
-            problem = stored_problem(opened, problem, seeded=isinstance(seed, numbers.Real))
+            problem = stored_problem(opened, problem, model, seeded=isinstance(seed, numbers.Real))
             self._run = run = StoredRun(opened, problem, limits, model)
             self._names_fit = check_names(self._posed, run.calls)
             run.prepare(None)

@@ -18,13 +18,14 @@ from ..core.problem import Problem
 from ..core.records import Answer, Limits, Request
 from ..evaluate.blackbox import BlackBox
 from ..store.writer import Store
+from .run import Model
 
 _TRIES = 3  # a model that fails now and then may fail its check too
 _RECENT, _PRIOR_CHECKS = 21, 50
 _DESCRIPTION = ("labels", "derived", "prior_is")
 
 
-def stored_problem(store: Store, problem: Problem, seeded: bool) -> Problem:
+def stored_problem(store: Store, problem: Problem, model: Model, seeded: bool) -> Problem:
     """The problem to go on with: it has the stored seed and, if they worked, the stored guesses."""
     if store.saved is None:
         return problem
@@ -46,6 +47,9 @@ def stored_problem(store: Store, problem: Problem, seeded: bool) -> Problem:
         return dataclasses.replace(stored, guesses=problem.guesses)
     alike = stored.guesses.shape == problem.guesses.shape
     if not (alike and np.allclose(stored.guesses, problem.guesses, rtol=1e-12, atol=0)):
+        if model.prior:  # another prior gives other guesses, and is then the thing to name
+            log_prior = model.log_prior and BlackBox(model.log_prior, name="log_prior")
+            check_prior(store.saved.calls, model.prior, log_prior, store.path)
         warnings.warn(
             f"The run in {store.path} began at another x0, and goes on from where it is. To start "
             "afresh from this x0, give a new path.",

@@ -134,7 +134,7 @@ def sample(
             run = Run(problem, limits, model)
         else:
             opened = stack.enter_context(open_store(store))
-            problem = stored_problem(opened, problem, seeded=isinstance(seed, numbers.Real))
+            problem = stored_problem(opened, problem, model, seeded=isinstance(seed, numbers.Real))
             run = StoredRun(opened, problem, limits, model)
         result = drive(run, evaluator, progress, deadline)
         if store is not None and run.done and not result.interrupted:
