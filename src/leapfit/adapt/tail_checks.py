@@ -242,7 +242,10 @@ def _blind_step(proposal: Proposal, rng: np.random.Generator) -> np.ndarray:
         return u + 10 ** rng.uniform(-1.5, 0.3) * step
     if kind < 0.4 and len(whitenings) == 1:
         # Not in straightened coordinates, which are learned too.
-        straightening, pair = proposal.geometry.transform.straightening, rng.choice(proposal.pool, 2)
+        straightening, pair = (
+            proposal.geometry.transform.straightening,
+            rng.choice(proposal.pool, 2),
+        )
         start, end = straightening.bend(pair) if straightening else pair
         outward = end + rng.uniform(0.2, 1.2) * space.offset(end, start)
         return straightening.straighten(outward) if straightening else outward

@@ -76,18 +76,22 @@ def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.nd
         [ask(proposal.draw(draws, rng), EXPLORE), ask(checks.x, CHECK)]
     )
 
+    noise, blind = state.findings.noise, checks.kinds == tail_checks.BLIND
     errors = proposal.log_weights(calls.points[tried], context.values(tried), proposal.plain)
-    noise, values = state.findings.noise, context.values(checked)
-    dense = (
-        proposal.geometry.energies(calls.points[tried], context.values(tried))
-        < proposal.relevance.reach
-    )
-    record = state.ends.without(ends.overrun(state.ends, calls.points[tried[dense]]))
-    outcome = tail_checks.judge(proposal, ends, record, checks, values, errors, noise)
-    blind = checks.kinds == tail_checks.BLIND
+    outcome = tail_checks.judge(
+        proposal, ends, _not_overrun(state.ends, ends, tried, proposal, context), checks,
+        context.values(checked), errors, noise,
+    )  # fmt: skip
     gap = bool(outcome.outliers[blind].any()) or tail_checks.lacks_mass(outcome.missing_mass)
-    passed = not gap and not len(ends.open(outcome.ends))
-    passed = passed and draws >= SETTINGS.fewest_trials
+    passed, record = not gap and not len(ends.open(outcome.ends)), outcome.ends
+    # Where every call counts, the error is measured in full only if the surrogate may be the last.
+    lacking = min(SETTINGS.fewest_trials - draws, context.calls_left)
+    hopeful = passed and _is_accurate(_error(errors[np.isfinite(errors)]), noise)
+    if context.approximate and lacking > 0 and (hopeful or is_out_of_calls(state, context)):
+        tried = np.r_[tried, (yield from ask(proposal.draw(lacking, rng), EXPLORE))]
+        errors = proposal.log_weights(calls.points[tried], context.values(tried), proposal.plain)
+        record = _not_overrun(record, ends, tried, proposal, context)
+    passed = passed and len(tried) >= SETTINGS.fewest_trials and not len(ends.open(record))
     # What the prior rules out costs no call, and approximate draws avoid it too.
     paid = errors[calls.rows["called"][tried] & np.isfinite(calls.rows["log_prior"][tried])]
     trial = Trial(
@@ -101,7 +105,7 @@ def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.nd
     following = growing or _repays_no_more(state, trial.acceptance, context)
     spent = (draws + len(checked)) // (4 if following else 1)
     state = replace(
-        state, ends=outcome.ends, spent=state.spent + spent, trial=trial, stale=True,
+        state, ends=record, spent=state.spent + spent, trial=trial, stale=True,
         expected_error=(1 - SETTINGS.refit_gain) * _usual_error(paid),
     )  # fmt: skip
     state = yield from _follow_ridges(state, ends, context)
@@ -114,7 +118,7 @@ def is_good_enough(state: WarmUp, context: Context) -> bool:
     if trial is None or not trial.passed or not state.proposal.surrogate.ready:
         return False
     if context.approximate:
-        return trial.error < max(SETTINGS.approximate_error, 1.3 * state.findings.noise)
+        return _is_accurate(trial.error, state.findings.noise)
     return _repays_no_more(state, trial.acceptance, context)
 
 
@@ -143,6 +147,22 @@ def resample(state: WarmUp, context: Context) -> np.ndarray | None:
     return context.rng.permutation(ids[np.searchsorted(edges, spots, "right")])
 
 
+def _is_accurate(error: float, noise: float) -> bool:
+    return error < max(SETTINGS.approximate_error, 1.3 * noise)
+
+
+def _not_overrun(
+    record: tail_checks.Record,
+    ends: tail_checks.Ends,
+    ids: np.ndarray,
+    proposal: Proposal,
+    context: Context,
+) -> tail_checks.Record:
+    x = context.calls.points[ids]
+    dense = proposal.geometry.energies(x, context.values(ids)) < proposal.relevance.reach
+    return record.without(ends.overrun(record, x[dense]))
+
+
 def _round_size(state: WarmUp, context: Context) -> int:
     least = state.proposal.surrogate.least_round
     if context.approximate:  # refits cost time, but here every call counts
@@ -169,20 +189,19 @@ def _allot(
 ) -> tuple[int, np.ndarray, int, int]:
     """The calls of a round: draws, the ends to check and the calls for each, and other checks."""
     size, left, noise = _round_size(state, context), context.calls_left, state.findings.noise
-    opened = context.rng.permutation(ends.open(state.ends))
+    opened, exact = context.rng.permutation(ends.open(state.ends)), not context.approximate
     # The better the surrogate, the fewer calls it takes to prove an end.
     evidence = math.log(SETTINGS.lost_ridge / np.clip(2 * state.expected_error, 0.005, 1))
     each = max(math.ceil(SETTINGS.end_evidence / evidence), 2)
-    if context.approximate:
-        full = SETTINGS.fewest_trials + each * len(opened)
-        spare = left - full - 2 * each  # a refit may open an end again
-        decisive = state.expected_error < max(SETTINGS.approximate_error, 1.3 * noise) or spare < 8
-        size = size if decisive else min(size, spare)
+    if not exact:
+        decisive = _is_accurate(state.expected_error, noise)
+        decisive |= left < SETTINGS.fewest_trials + each * len(opened) + 2 * size
+        left -= min(SETTINGS.fewest_trials - min(size // 2, SETTINGS.fewest_trials), left // 2)
     else:
         error = math.sqrt(max(state.expected_error**2 - noise**2, 0))
         decisive = _repays_no_more(state, 2 * stats.norm.sf(error / math.sqrt(2)), context)
     # A round that could be the last checks every open end. Another spends only a share on them.
-    draws = min(max(size // 2, SETTINGS.fewest_trials * decisive), left)
+    draws = min(max(size // 2, SETTINGS.fewest_trials * decisive * exact), left)
     each = int(
         np.clip(size // (3 * max(len(opened), 2)), each if decisive else 2 + (size > 64), 12)
     )
@@ -192,7 +211,7 @@ def _allot(
     ]
     chosen = chosen[: (left - draws) // each]
     others = max(size - draws - each * len(chosen), size // 8)
-    if decisive and not context.approximate:
+    if decisive and exact:
         others = max(others, SETTINGS.fewest_checks)
     return draws, chosen, each, min(others, left - draws - each * len(chosen))
 

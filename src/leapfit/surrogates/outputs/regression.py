@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -130,10 +130,11 @@ class Regression:
         tested: np.ndarray,
         loss: Callable[[np.ndarray], float],
         start: Choice,
-    ) -> Regression:
+    ) -> tuple[Regression, np.ndarray]:
         """`remoteness` is 1 in the posterior's bulk, and grows with a call's energy.
 
         `loss` judges the outputs that are predicted for the rows `tested` when each is left out.
+        Those of the best fit are given with it.
         """
         encodings = cache(lambda logarithm: Encoding.fit(outputs, remoteness**-2.0, logarithm))
         all_axes = cache(lambda *flags: Axes.fit(typical, period, *flags))
@@ -141,7 +142,7 @@ class Regression:
         far = distance > max(_FARTHEST, np.sort(distance)[: 2 * len(period) + 2][-1])
 
         @cache
-        def attempt(choice: Choice) -> tuple[float, Regression | None]:
+        def attempt(choice: Choice) -> tuple[float, tuple[Regression, np.ndarray] | None]:
             axes, (encoding, codes) = all_axes(*choice[:2]), encodings(choice.logarithm)
             centres = axes(inputs)
             gram = _kernel(centres, centres, choice.length)
@@ -155,7 +156,7 @@ class Regression:
             half = linalg.solve_triangular(factor, picks, lower=True, check_finite=False)
             left_out = codes[tested] - coefficients[tested] / np.sum(half**2, axis=0)[:, None]
             fit = cls(choice, axes, encoding, centres, nuggets, coefficients)
-            return loss(encoding.decode(left_out)), fit
+            return loss(encoding.decode(left_out)), (fit, left_out)
 
         best = min(start, Choice(), Choice(nugget=-2), key=lambda choice: attempt(choice)[0])
         for _ in range(4):
@@ -165,21 +166,31 @@ class Regression:
             best = better
         found = attempt(best)[1]
         assert found is not None  # the largest nugget makes any kernel matrix definite
-        return found
+        return found[0], found[0].encoding.decode(found[1])
 
-    def predict(self, inputs: Inputs) -> np.ndarray:
-        between = _kernel(self.axes(inputs), self.centres, self.choice.length)
-        return self.encoding.decode(between @ self.coefficients)
+    def predict(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs; and their variance, up to a factor, as a Gaussian process would have it."""
+        z, length = self.axes(inputs), self.choice.length
+        between = _kernel(z, self.centres, length)
+        known = np.sum((between @ self._whitener) ** 2, axis=1)
+        prior = 1 + _TREND * (1 + np.sum(z * z, axis=1) / 4.0**length)
+        return self.encoding.decode(between @ self.coefficients), np.maximum(prior - known, 0)
 
     def covariance(self, inputs: Inputs) -> np.ndarray:
-        """Of the errors at these points, up to a factor, as a Gaussian process would have it."""
+        """Of the errors at these points, up to the same factor."""
         z, length = self.axes(inputs), self.choice.length
-        gram = _kernel(self.centres, self.centres, length) + np.diag(self.nuggets)
-        factor = linalg.lapack.dpotrf(gram, lower=True)[0]
-        half = linalg.solve_triangular(
-            factor, _kernel(self.centres, z, length), lower=True, check_finite=False
-        )
-        return _kernel(z, z, length) - half.T @ half
+        half = _kernel(z, self.centres, length) @ self._whitener
+        return _kernel(z, z, length) - half @ half.T
+
+    def left_out_variances(self) -> np.ndarray:
+        return 1 / np.sum(self._whitener**2, axis=1)
+
+    @cached_property
+    def _whitener(self) -> np.ndarray:
+        gram = _kernel(self.centres, self.centres, self.choice.length)
+        # A variance is a small difference of large numbers, so it needs a larger nugget.
+        factor = np.linalg.cholesky(gram + np.diag(self.nuggets + 1e-11 * np.diag(gram)))
+        return linalg.solve_triangular(factor, np.eye(len(gram)), lower=True).T
 
 
 def _kernel(a: np.ndarray, b: np.ndarray, length: int) -> np.ndarray:

@@ -22,6 +22,7 @@ Comparison = Callable[[np.ndarray, np.ndarray], np.ndarray]  # log-posteriors of
 
 _MOST_NUMBERS = 15_000_000  # of outputs in memory at once
 _TESTED = 48  # calls that the hyperparameters are judged on
+_DISCOUNT = 1.5  # the density falls as the variance to twice this power
 _RULED_OUT = 50.0  # nats. Exactness needs some density wherever the true one may have any
 
 
@@ -30,6 +31,7 @@ class Patch:
     """The emulator around one mode."""
 
     regression: Regression
+    trusted: float  # the variance of the regression at which it is wrong by about a nat
     barred: np.ndarray  # calls that it takes for good ones, though they failed or were hopeless
 
     def penalty(self, inputs: Inputs) -> np.ndarray | float:
@@ -88,9 +90,7 @@ class Emulator(Surrogate):
         for k, patch in enumerate(self.patches):
             if len(rows := np.flatnonzero(inside & (owners == k))):
                 inputs = Inputs(x[rows][:, self.slow], u[rows][:, self.slow])
-                energy[rows] = self._emulated(patch.regression, x[rows], inputs) + patch.penalty(
-                    inputs
-                )
+                energy[rows] = self._emulated(patch, x[rows], inputs) + patch.penalty(inputs)
         if (lost := inside & ~np.isfinite(energy)).any():
             squares = np.sum(geometry.whitenings[0].whiten(u[lost]) ** 2, axis=1)
             energy[lost] = _RULED_OUT + 2 * u.shape[1] + squares / 2
@@ -100,7 +100,7 @@ class Emulator(Surrogate):
         owners = self.geometry.owners(self.geometry.unconstrain(x))
         outputs = np.empty((len(x), self._size))
         for k, patch in enumerate(self.patches):
-            outputs[owners == k] = patch.regression.predict(self._inputs(x[owners == k]))
+            outputs[owners == k] = patch.regression.predict(self._inputs(x[owners == k]))[0]
         return outputs
 
     def most_unsure(
@@ -137,10 +137,13 @@ class Emulator(Surrogate):
     def _inputs(self, x: np.ndarray) -> Inputs:
         return Inputs(x[:, self.slow], self.geometry.unconstrain(x)[:, self.slow])
 
-    def _emulated(self, regression: Regression, x: np.ndarray, inputs: Inputs) -> np.ndarray:
-        block = max(_MOST_NUMBERS // 8 // len(regression.encoding.mean), 1)
-        parts = np.split(np.arange(len(x)), range(block, len(x), block))
-        values = [self.comparison(x[rows], regression.predict(inputs.take(rows))) for rows in parts]
+    def _emulated(self, patch: Patch, x: np.ndarray, inputs: Inputs) -> np.ndarray:
+        """Unsure outputs match the data only by luck, so their promise is discounted."""
+        block, values = max(_MOST_NUMBERS // 8 // len(patch.regression.encoding.mean), 1), []
+        for rows in np.split(np.arange(len(x)), range(block, len(x), block)):
+            outputs, variance = patch.regression.predict(inputs.take(rows))
+            discount = _DISCOUNT * np.log1p((variance / patch.trusted) ** 2)
+            values.append(self.comparison(x[rows], outputs) - discount)
         return self.geometry.energies(x, np.concatenate(values))
 
     def _patch(
@@ -169,10 +172,12 @@ class Emulator(Surrogate):
         tested = np.argsort(merit)[:_TESTED]
         x, (true, slope) = data.x[kept[tested]], relevance.squash(energy[kept[tested]])
 
-        def loss(outputs: np.ndarray) -> float:
+        def errors(outputs: np.ndarray) -> np.ndarray:
             guessed = self.geometry.energies(x, self.comparison(x, outputs))
-            errors = np.minimum(np.abs(relevance.squash(guessed)[0] - true), 100)
-            return float(np.sqrt(slope) @ np.log1p(np.nan_to_num(errors, nan=100) / 0.05))
+            return np.fmin(np.abs(relevance.squash(guessed)[0] - true), 100)
+
+        def loss(outputs: np.ndarray) -> float:
+            return float(np.sqrt(slope) @ np.log1p(errors(outputs) / 0.05))
 
         # A call may owe a low energy to a large noise level, and so be far out all the same.
         outputs, usual = data.outputs.read(data.ids[kept]), data.x[kept].copy()
@@ -182,11 +187,16 @@ class Emulator(Surrogate):
             self.geometry.energies(usual, self.comparison(usual, outputs)), energy[kept]
         )
         remoteness[kept] = np.minimum(1 / relevance.squash(misfit)[1], 1e12)
-        regression = Regression.fit(
+        regression, left_out = Regression.fit(
             self._inputs(data.x[kept]), outputs, remoteness[kept],
             self._inputs(typical), period, tested, loss, start,
         )  # fmt: skip
+        variances = regression.left_out_variances()[tested]
+        trusted = np.median(variances / np.maximum(errors(left_out), 1e-4) ** 2)
+        # While it is unsure everywhere, it must still propose somewhere.
+        trusted = max(trusted, 4 * np.median(regression.predict(self._inputs(typical[:64]))[1]))
+        patch = Patch(regression, float(trusted), np.empty((0, 0)))
         poor = rows[~(energy[rows] < 2 * relevance.reach - relevance.top)][-400:]
         inputs = self._inputs(data.x[poor])
-        guessed = self._emulated(regression, data.x[poor], inputs) if len(poor) else np.empty(0)
-        return Patch(regression, regression.axes(inputs.take(guessed < relevance.reach)))
+        guessed = self._emulated(patch, data.x[poor], inputs) if len(poor) else np.empty(0)
+        return replace(patch, barred=regression.axes(inputs.take(guessed < relevance.reach)))
