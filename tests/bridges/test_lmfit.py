@@ -17,7 +17,7 @@ def test_a_model_without_weights_matches_students_t(tmp_path):
     params = model.make_params(slope=1, intercept={"value": 1, "vary": False})
     params.add("cube", expr="slope**3")
     options = QUICK | {"x": X, "store": tmp_path / "run.db"}
-    result = sample(model, params, data, workers=2, **options)
+    result = sample(model, params, data, timeout=600, **options)  # which takes a worker
 
     x, y = np.delete(X, 10), np.delete(Y, 10) - 1
     best = x @ y / (x @ x)

@@ -25,17 +25,15 @@ def line(calls):
 
 def test_a_problems_model_is_the_simulator(tmp_path):
     calls = []
-    prior = pints.ComposedLogPrior(
-        pints.GaussianLogPrior(0.4, 0.03), pints.LogUniformLogPrior(0.1, 5)
-    )
+    prior = pints.ComposedLogPrior(pints.GaussianLogPrior(0.4, 0.03), pints.ExponentialLogPrior(3))
     posterior = pints.LogPosterior(pints.GaussianLogLikelihood(line(calls)), prior)
     options = QUICK | {"store": tmp_path / "run.db", "names": ["slope", "noise"]}
-    chains = sample(posterior, [0.3, 2], workers=2, **options)
+    chains = sample(posterior, [0.3, 2], timeout=600, **options)  # which takes a worker
     assert not calls
 
     slopes, noises = np.linspace(0.3, 0.7, 300), np.linspace(0.3, 3, 300)
     density = stats.norm.pdf(DATA, slopes[:, None, None] * TIMES, noises[:, None]).prod(-1)
-    density *= stats.norm.pdf(slopes, 0.4, 0.03)[:, None] / noises
+    density *= stats.norm.pdf(slopes, 0.4, 0.03)[:, None] * np.exp(-3 * noises)
     mean, sd = np.transpose([moments(slopes, density.sum(1)), moments(noises, density.sum(0))])
     assert chains.leapfit.converged
     assert_moments(np.asarray(chains), mean, sd)
@@ -53,10 +51,11 @@ class Doubling(pints.ProblemLogLikelihood):
 
 
 def test_a_likelihood_that_simulates_elsewhere_is_called_whole_and_needs_no_guess():
-    posterior = pints.LogPosterior(Doubling(line([])), pints.UniformLogPrior([-3], [3]))
-    chains = sample(posterior, **QUICK)
-    square = TIMES @ TIMES
-    assert_moments(np.asarray(chains), TIMES @ DATA / square / 2, square**-0.5 / 2)
+    posterior = pints.LogPosterior(Doubling(line([])), pints.LogUniformLogPrior(0.01, 3))
+    chains = sample(posterior, **QUICK)  # that prior gives its value as an array
+    slopes = np.linspace(0.2, 0.3, 400)
+    density = stats.norm.pdf(DATA, 2 * slopes[:, None] * TIMES).prod(-1) / slopes
+    assert_moments(np.asarray(chains), *moments(slopes, density))
 
 
 @pytest.mark.parametrize(

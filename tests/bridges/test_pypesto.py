@@ -46,13 +46,15 @@ problems:
 }
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of pandas, in petab and pyPESTO
 def test_a_petab_problem_matches_quadrature(tmp_path):
     for name, text in FILES.items():
         (tmp_path / name).write_text(text.replace(",", "\t"))
     importer = pypesto.petab.PetabImporter.from_yaml(
         str(tmp_path / "problem.yaml"), simulator_type="roadrunner"
     )
-    sampler, file = LeapfitSampler(QUICK, workers=2), str(tmp_path / "result.h5")
+    sampler = LeapfitSampler(QUICK, timeout=600)  # which takes a worker
+    file = str(tmp_path / "result.h5")
     result = pypesto.sample.sample(importer.create_problem(), None, sampler, filename=file)
 
     exponents, gains = np.linspace(-1, 0.3, 400), np.linspace(1, 3.5, 400)

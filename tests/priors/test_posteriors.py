@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("error::leapfit.LeapfitWarning")
 NAMES = ["mass", "spin", "count", "shift"]
 PRIORS = {"mass": stats.lognorm(2), "spin": 0.3, "count": stats.randint(1, 9), "shift": (0, 5)}
 DATA, SD = np.array([1.0, 3.6, 2.3]), np.array([1.0, 1.5, 0.4])
-COUNTS = np.arange(1, 9)
+COUNTS, LOG_PEAK = np.arange(1, 9), stats.norm.logpdf(0, 0, SD).sum()
 
 
 def transform(u):
@@ -30,7 +30,7 @@ def simulate(x):
 
 
 def log_likelihood(x):
-    return -0.5 * np.sum(((simulate(x) - DATA) / SD) ** 2 + np.log(2 * np.pi * SD**2))
+    return LOG_PEAK - 0.5 * np.sum(((simulate(x) - DATA) / SD) ** 2)
 
 
 def errors(result, spread=2.0):
@@ -139,30 +139,37 @@ def test_the_surrogate_is_shown_in_the_user_s_units(by_priors, by_transform):
         by_transform.plot_surrogate()
 
 
+def simulator(slow):
+    return simulate([slow[2], slow[1], 1, slow[0]])[[0, 2]]
+
+
+def compare(x, outputs):
+    misfits = (np.array([outputs[0], x[2], outputs[1]]) - DATA) / SD
+    return LOG_PEAK - 0.5 * misfits @ misfits
+
+
+# The count is fast, and the simulator takes a fixed parameter.
+IN_TWO_PARTS = {
+    "simulator": simulator, "slow": ["shift", "spin", "mass"], "names": NAMES, "ess": 300,
+    "approximate": True, "seed": 2, "progress": False,
+}  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def earlier(folder):
+    other = PRIORS | {"mass": stats.lognorm(3), "shift": stats.norm(2, 1)}
+    return leapfit.sample(compare, priors=other, store=folder / "earlier.db", **IN_TWO_PARTS)
+
+
 @pytest.mark.parametrize("posed", [{"priors": PRIORS}, {"prior_transform": transform}])
-def test_a_simulator_with_approximate_draws_and_a_warm_start(tmp_path, posed):
-    """The count is fast, and the simulator takes a fixed parameter."""
-
-    def simulator(slow):
-        return simulate([slow[2], slow[1], 1, slow[0]])[[0, 2]]
-
-    def log_prob(x, outputs):
-        return likelihood(x, np.insert(outputs, 1, x[2]))
-
-    likelihood = Normal(DATA, SD)
-    options = {
-        "simulator": simulator, "slow": ["shift", "spin", "mass"], "names": NAMES, "ess": 300,
-        "approximate": True, "seed": 2, "progress": False,
-    }  # fmt: skip
-    other = {"priors": PRIORS | {"mass": stats.lognorm(3), "shift": stats.norm(2, 1)}}
-    first = leapfit.sample(log_prob, store=tmp_path / "run.db", **other, **options)
-    loaded = leapfit.load(tmp_path / "run.db")
-    np.testing.assert_array_equal(loaded.draws, first.draws)
-    again = leapfit.sample(log_prob, warm_start=loaded, **posed, **options)
+def test_a_simulator_with_approximate_draws_and_a_warm_start(folder, earlier, posed):
+    loaded = leapfit.load(folder / "earlier.db")
+    np.testing.assert_array_equal(loaded.draws, earlier.draws)
+    again = leapfit.sample(compare, warm_start=loaded, **posed, **IN_TWO_PARTS)
     assert_right(again)
     assert not again.exact
-    assert again.n_evals < first.n_evals
-    assert (again._calls.rows["phase"] == "reused").sum() > 0.8 * first.n_evals
+    assert again.n_evals < earlier.n_evals
+    assert (again._calls.rows["phase"] == "reused").sum() > 0.8 * earlier.n_evals
 
 
 def test_a_change_point_among_100_gets_its_exact_probabilities():

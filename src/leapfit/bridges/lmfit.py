@@ -205,6 +205,8 @@ def _summarise(result: MinimizerResult, found: Result) -> None:
     _set(result.params, names, np.median(draws, axis=0))
     result.covar = np.atleast_2d(np.cov(draws.T))
     sd = np.sqrt(np.diag(result.covar))
+    for each in result.params.values():
+        each.stderr, each.correl = 0.0, None  # a fixed one's None would zero `eval_uncertainty`
     for i, name in enumerate(names):
         correlations = zip(names, (result.covar[i] / (sd[i] * sd)).tolist(), strict=True)
         result.params[name].correl = {other: r for other, r in correlations if other != name}

@@ -74,7 +74,8 @@ class LeapfitSampler(Sampler):
             trace_neglogprior=np.array([[0.0 if priors is None else priors(x) for x in draws]]),
             betas=np.ones(1),
             burn_in=0,
-            auto_correlation=len(draws) / result.ess - 1,  # pyPESTO's ESS is n / (1 + this)
+            # pyPESTO's ESS is n / (1 + this). Too few draws to judge have an ESS of 0.
+            auto_correlation=len(draws) / result.ess - 1 if result.ess else np.inf,
             effective_sample_size=result.ess,
             message=verdict(result),
         )
