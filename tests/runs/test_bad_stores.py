@@ -10,6 +10,7 @@ import pytest
 from runs.cases import Counted, assert_same, gaussian, run
 
 import leapfit
+from leapfit.store.database import FORMAT
 
 
 @contextlib.contextmanager
@@ -98,8 +99,8 @@ def test_another_program_s_database(store):
 
 
 def test_a_newer_store(finished):
-    execute(finished, "PRAGMA user_version = 2")
-    refused_by_all(finished, "format 2.*Upgrade leapfit")
+    execute(finished, f"PRAGMA user_version = {FORMAT + 1}")
+    refused_by_all(finished, f"format {FORMAT + 1}.*Upgrade leapfit")
 
 
 @pytest.mark.parametrize(

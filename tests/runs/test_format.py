@@ -62,9 +62,9 @@ def test_format_1_goes_on_from_its_calls(tmp_path):
         .reset_index(drop=True)
         .equals(old.calls().iloc[:, :3].reset_index(drop=True))
     )
-    np.testing.assert_array_equal(result.draws[:, :24], old.draws)
     np.testing.assert_array_equal(leapfit.load(path).draws, result.draws)
     assert abs(z_score(result.draws[..., 0], stats.truncnorm(-0.9, np.inf, 0.9).mean())) < 4
+    np.testing.assert_array_equal(result.draws[:, :24], old.draws)
 
 
 @pytest.mark.parametrize(
