@@ -201,19 +201,23 @@ def judge(
     tolerance = SETTINGS.end_tolerance + scatter
     for end in np.unique(checks.ends[checks.ends >= 0]):
         tips, beyond = ((checks.ends == end) & (checks.kinds == kind) for kind in (TIP, BEYOND))
+        seen = tips | (beyond & (predicted < relevance.reach))
         # At a wall the ridge has ended, whatever the surrogate says.
-        seen = np.where(np.isfinite(true), errors, -0.5)[
-            tips | (beyond & (predicted < relevance.reach))
-        ].clip(-_WILD)
-        error = float(np.sqrt(np.mean(seen**2)))
+        misses = np.where(np.isfinite(true), errors, -0.5)[seen].clip(-_WILD, 50)
+        # The densest points of a slice hold its mass, and speak for it.
+        expected = np.minimum(proposal.plain(predicted[seen]), 1e6)
+        weights = np.exp(-(depth := expected - np.maximum(misses, 0)) / 2 + depth.min() / 2)
+        error = math.sqrt(np.average(misses**2, weights=weights))
+        excess = np.logaddexp.reduce(misses - expected) - np.logaddexp.reduce(-expected)
         cut = (beyond & underrated & (true < relevance.top + SETTINGS.fringe)).any()
-        goes_on = cut or np.logaddexp.reduce(seen) - math.log(len(seen)) > tolerance
+        goes_on = cut or excess > tolerance
         outrun[end] = (outrun[end] + 1) * goes_on
         if goes_on:
             checked[end], evidence[end] = -np.inf, 0
         elif error < tolerance:
             checked[end] = max(checked[end], positions[end, tips | beyond].max())
-            evidence[end] += len(seen) * math.log((SETTINGS.lost_ridge + scatter) / (error + 0.005))
+            count = weights.sum() ** 2 / (weights @ weights)
+            evidence[end] += count * math.log((SETTINGS.lost_ridge + scatter) / (error + 0.005))
         elif evidence[end] < SETTINGS.end_evidence:  # a false ridge does not undo a proven end
             evidence[end] = 0
 

@@ -158,7 +158,9 @@ class Regression:
             fit = cls(choice, axes, encoding, centres, nuggets, coefficients)
             return loss(encoding.decode(left_out)), (fit, left_out)
 
-        best = min(start, Choice(), Choice(nugget=-2), key=lambda choice: attempt(choice)[0])
+        # The least nugget may fail on new calls, and from a poor start the search stays poor.
+        starts = start, start._replace(nugget=min(start.nugget + 1, -1)), Choice(nugget=-2)
+        best = min(*starts, Choice(), Choice(1, 0, 0, 1, -6), key=lambda choice: attempt(choice)[0])
         for _ in range(4):
             better = min(best, *best.neighbours(), key=lambda choice: attempt(choice)[0])
             if better == best:

@@ -167,20 +167,28 @@ class Emulator(Surrogate):
         priority = (
             np.clip(np.sum(z**2, 1), 0.3, 3) ** 2 * (1 + good / len(data.x)) / remoteness[good]
         )
-        kept = np.sort(good[np.argsort(rng.exponential(size=len(good)) / priority)[:most]])
-        merit = remoteness[kept] * np.where(data.recent[kept], 1, 4) * rng.uniform(1, 2, len(kept))
+        chosen = np.sort(np.argsort(rng.exponential(size=len(good)) / priority)[:most])
+        kept, outputs = good[chosen], data.outputs.read(data.ids[good[chosen]])
+        # A proposal that missed a thin ridge is still a fair test of the outputs near it.
+        afar = np.minimum(remoteness[kept], 1 + np.sum(z[chosen] ** 2, 1) ** 2 / 4)
+        merit = afar * np.where(data.recent[kept], 1, 8) * rng.uniform(1, 2, len(kept))
         tested = np.argsort(merit)[:_TESTED]
-        x, (true, slope) = data.x[kept[tested]], relevance.squash(energy[kept[tested]])
+        # Its error is then judged by what it would do to one of the best calls.
+        best = rng.choice(
+            np.argsort(energy[kept])[: max(np.sum(remoteness[kept] == 1), 1)], _TESTED
+        )
+        judged = np.where(energy[kept[tested]] < relevance.reach, tested, best[: len(tested)])
+        x, shift = data.x[kept[judged]], np.nan_to_num(outputs[judged] - outputs[tested])
 
-        def errors(outputs: np.ndarray) -> np.ndarray:
-            guessed = self.geometry.energies(x, self.comparison(x, outputs))
-            return np.fmin(np.abs(relevance.squash(guessed)[0] - true), 100)
+        def errors(guesses: np.ndarray) -> np.ndarray:
+            guessed = self.geometry.energies(x, self.comparison(x, guesses + shift))
+            return np.fmin(np.abs(guessed - energy[kept[judged]]), 1e9)
 
-        def loss(outputs: np.ndarray) -> float:
-            return float(np.sqrt(slope) @ np.log1p(errors(outputs) / 0.05))
+        def loss(guesses: np.ndarray) -> float:
+            return float(afar[tested] ** -0.5 @ np.log1p(errors(guesses) / 0.05))
 
         # A call may owe a low energy to a large noise level, and so be far out all the same.
-        outputs, usual = data.outputs.read(data.ids[kept]), data.x[kept].copy()
+        usual = data.x[kept].copy()
         fast = np.setdiff1d(np.arange(usual.shape[1]), self.slow)
         usual[:, fast] = data.x[good[energy[good].argmin()], fast]
         misfit = np.maximum(
@@ -192,7 +200,7 @@ class Emulator(Surrogate):
             self._inputs(typical), period, tested, loss, start,
         )  # fmt: skip
         variances = regression.left_out_variances()[tested]
-        trusted = np.median(variances / np.maximum(errors(left_out), 1e-4) ** 2)
+        trusted = np.quantile(variances / np.maximum(errors(left_out), 1e-4) ** 2, 0.2)
         # While it is unsure everywhere, it must still propose somewhere.
         trusted = max(trusted, 4 * np.median(regression.predict(self._inputs(typical[:64]))[1]))
         patch = Patch(regression, float(trusted), np.empty((0, 0)))
