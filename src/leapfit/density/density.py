@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 Seed = int | np.random.Generator | None
 _SUMMARY_DRAWS, _PICTURE_DRAWS, _FILLINGS = 10_000, 20_000, 32
+_WORTH_COMPILING = 50_000  # rows; NumPy scores fewer before the base could be compiled
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -205,7 +206,13 @@ class Density:
         return read_points(rows, self.names, self._match_names, self._texts)
 
     def _scores(self, points: np.ndarray) -> np.ndarray:
-        return self.energy.log_pdf(points, lambda rows: -self._continuous.values(rows))
+        return self.energy.log_pdf(points, self._continuous_scores)
+
+    def _continuous_scores(self, rows: np.ndarray) -> np.ndarray:
+        # A lone point is most often a sampler's, with thousands to follow.
+        if 1 < len(rows) < _WORTH_COMPILING:
+            return self.energy.continuous.log_pdf(rows, double=True)
+        return -self._continuous.values(rows)
 
     def _draw(self, count: int, seed: Seed) -> np.ndarray:
         return self.energy.rows(self.energy.continuous.draw(np.random.default_rng(seed), count))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array
 
+from ...core.compiled import quick_jit
 from ...core.energy import Energy
 
 SIZES = (1, 32, 512)  # rows are padded to one of these, so that few shapes are compiled
@@ -64,7 +64,7 @@ def on_host(energy: Any) -> Any:
     return jax.tree.map(np.asarray, energy)
 
 
-@partial(jax.jit, static_argnums=(2, 3))
+@quick_jit(static_argnums=(2, 3))
 def _evaluate(leaves: list[Array], rows: Array, structure: Any, gradient: bool) -> Array:
     energy = jax.tree.unflatten(structure, leaves)
     with jax.default_matmul_precision("highest"):  # a GPU would round to ten bits

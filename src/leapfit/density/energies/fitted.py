@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 from scipy.special import gammaln
 
 from ...core.energy import Energy
-from .batched import energies
+from .batched import Batched, energies
 from .coordinates import Coordinates
 from .mixture import Tractable
 
@@ -93,14 +93,16 @@ class FittedEnergy(Energy):
         trained = [energy(near) for energy in self.tilt.trained] if self.tilt else []
         return -self._joined(z, -self.base(near), trained, -self.floor(z), jnp)
 
-    def log_pdf(self, rows: np.ndarray) -> np.ndarray:
-        """Of rows within the bounds. Only the networks are compiled."""
-        z, log_slope = self.coordinates.forward(rows)
-        return self.working_log_pdf(z) + log_slope
+    def log_pdf(self, rows: np.ndarray, double: bool = False) -> np.ndarray:
+        """Minus the energy of each row. Only the trained energies are compiled."""
+        with np.errstate(all="ignore"):  # outside the bounds
+            z, log_slope = self.coordinates.forward(rows)
+            values = self.working_log_pdf(z, double) + log_slope
+        return np.where(self.coordinates.contains(rows) & ~np.isnan(values), values, -np.inf)
 
-    def working_log_pdf(self, z: np.ndarray) -> np.ndarray:
-        near = np.clip(z, -FAR, FAR)
-        trained = [energies(energy, near) for energy in self.tilt.trained] if self.tilt else []
+    def working_log_pdf(self, z: np.ndarray, double: bool = False) -> np.ndarray:
+        near, parts = np.clip(z, -FAR, FAR), self.tilt.trained if self.tilt else ()
+        trained = [Batched(energy, double).values(near) for energy in parts]
         with np.errstate(invalid="ignore"):
             return self._joined(z, self.base.log_pdf(near), trained, self.floor.log_pdf(z), np)
 

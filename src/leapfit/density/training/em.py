@@ -33,14 +33,15 @@ class Rows:
         is_tame = self.lines.shape[1] <= 40 and np.abs(self._lifted).max() < 1e3
         self._products = self._lifted[:, i] * self._lifted[:, j] if is_tame else None
 
-    def squares(self, means: np.ndarray, whiteners: np.ndarray) -> np.ndarray:
+    def squares(self, means: np.ndarray, whiteners: np.ndarray, dtype: type) -> np.ndarray:
         """Squared Mahalanobis distances, of shape (components, rows)."""
         maps = np.concatenate([whiteners, -whiteners @ means[..., None]], axis=2)
         if self._products is None:
-            return np.array([((self._lifted @ one.T) ** 2).sum(1) for one in maps])
+            return np.array([((self._lifted @ one.T) ** 2).sum(1) for one in maps], dtype)
         i, j = self._pairs
         forms = (maps.mT @ maps)[:, i, j] * np.where(i == j, 1, 2)
-        return np.abs(forms @ self._products.T)
+        squares = (forms @ self._products.T).astype(dtype, copy=False)
+        return np.abs(squares, out=squares)
 
     def moments(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each component's mean, and its sum of squares about that."""
@@ -57,29 +58,32 @@ class Rows:
         return means, raw[:, :-1, :-1] - totals[:, None, None] * means[:, None] * means[..., None]
 
 
-def expect(mixture: Mixture, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def expect(
+    mixture: Mixture, rows: Rows, dtype: type = float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The log-density of each row, the components' shares of it, and the Student-t discounts."""
-    angles, dof = len(rows.turn), mixture.dof[:, None]
-    stretch = rows.squares(mixture.means[:, angles:], mixture.whiteners)
+    angles, dof = len(rows.turn), mixture.dof[:, None].astype(dtype)
+    stretch = rows.squares(mixture.means[:, angles:], mixture.whiteners, dtype)
     stretch /= dof
     stretch += 1
     logs = np.log(stretch)
     logs *= -0.5 * (dof + rows.lines.shape[1])
-    logs += (np.log(mixture.weights) + mixture.log_peaks - mixture.concentrations.sum(1))[:, None]
+    logs += (np.log(mixture.weights) + mixture.log_peaks).astype(dtype)[:, None]
     if angles:
         pulls = mixture.concentrations * np.exp(1j * mixture.means[:, :angles] * rows.turn)
-        logs += np.hstack([pulls.real, pulls.imag]) @ rows.waves.T
+        cosines = np.hstack([pulls.real, pulls.imag]) @ rows.waves.T
+        logs += cosines - mixture.concentrations.sum(1, keepdims=True)
     top = logs.max(0)
     logs -= top
     shares = np.exp(np.maximum(logs, -60, out=logs), out=logs)  # denormals are slow
     total = shares.sum(0)
-    shares *= rows.weights / total
+    shares *= (rows.weights / total).astype(dtype)
     return top + np.log(total), shares, np.divide(1 + rows.lines.shape[1] / dof, stretch, stretch)
 
 
 def maximise(rows: Rows, shares: np.ndarray, discounts: np.ndarray, prior: Prior) -> Mixture:
-    counts = shares.sum(1) + 1e-9
-    means, scatters = rows.moments(shares * discounts)
+    counts = shares.sum(1, dtype=float) + 1e-9
+    means, scatters = rows.moments((shares * discounts).astype(float, copy=False))
     whiteners = np.tril(np.linalg.inv(np.linalg.cholesky(_covariances(scatters, counts, prior))))
     cosines, sines = np.split(shares @ rows.waves, 2, axis=1)
     slack = np.maximum(counts[:, None] - np.hypot(cosines, sines), 1e-14)
@@ -108,7 +112,8 @@ def _covariances(scatters: np.ndarray, counts: np.ndarray, prior: Prior) -> np.n
 def refine(mixture: Mixture, rows: Rows, prior: Prior, steps: int) -> Mixture:
     last = -np.inf
     for _ in range(steps):
-        log_density, shares, discounts = expect(mixture, rows)
+        # The shares need few digits, and their logarithms take most of a step's time.
+        log_density, shares, discounts = expect(mixture, rows, np.float32)
         mixture = maximise(rows, shares, discounts, prior)
         if abs((total := rows.weights @ log_density) - last) < 0.05 + 3e-5 * rows.size:
             break

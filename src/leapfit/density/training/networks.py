@@ -26,8 +26,9 @@ from .pooling import Candidate, Judge
 from .sample import Sample
 
 _CLIPPED = optax.clip_by_global_norm(1.0)
-_ALONE = optax.chain(_CLIPPED, optax.adam(1e-2, b2=0.99))
-_CORRECTING = optax.chain(_CLIPPED, optax.adamw(6e-3, b2=0.99, weight_decay=0.15))
+# Flattened, or each array of parameters would have its own update to compile.
+_ALONE = optax.flatten(optax.chain(_CLIPPED, optax.adam(1e-2, b2=0.99)))
+_CORRECTING = optax.flatten(optax.chain(_CLIPPED, optax.adamw(6e-3, b2=0.99, weight_decay=0.15)))
 _WIDTH, _KNOTS, _MOST_INPUTS = 64, 16, 1200
 
 

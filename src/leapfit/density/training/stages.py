@@ -42,6 +42,7 @@ def fit_continuous(
     values: Values | None = None,
 ) -> Fit:
     progress, objective, bijection, effort = settings
+    _keep_freed_memory()
     with FitProgress(stages=4, shown=progress) as line:
         line.stage("Choosing coordinates")
         coordinates, turn = choose_coordinates(sample, space, rng)
@@ -72,3 +73,11 @@ def fit_continuous(
     }
     trial = replace(energy, base=base.trial, tilt=tilt.trial)
     return Fit(energy, trial, error, float(tilt.gain), history)
+
+
+def _keep_freed_memory() -> None:
+    """Once it has freed a block this large, glibc keeps smaller ones for reuse.
+
+    Otherwise each step of EM gets its arrays from the system anew, which can double its time.
+    """
+    np.empty(30_000_000, np.uint8)

@@ -31,7 +31,7 @@ from .tilt import Tilting
 
 _DRAW, _RIVAL, _CALL = range(3)  # the roles of the rows in a batch
 _ROLE_SHARES = np.array([1, 1, 2])
-_OPTIMIZER = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(1e-2, b2=0.99))
+_OPTIMIZER = optax.flatten(optax.chain(optax.clip_by_global_norm(1.0), optax.adam(1e-2, b2=0.99)))
 _STEPS, _WIDTH, _RIVALS = 6000, 32, 50_000
 _DEPTH = 3.0  # nats below the lowest held-out draw, where values cease to matter
 _SLIGHT = 1e-3  # nats: a deviance that is not worth lowering
