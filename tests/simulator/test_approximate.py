@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from sampler.truth import Counted, assert_exact, sample
+from sampler.truth import Counted, assert_exact, normal, sample
 from simulator.cases import BOUNDS, DATA, GUESS, NOISE, TRUTH, decay, fit, log_density
 
 import leapfit
@@ -13,8 +13,8 @@ from leapfit.cli.app import main
 from leapfit.likelihoods import Normal
 
 
-def with_blob(x, outputs, normal=Normal(DATA, sd=NOISE)):  # noqa: B008
-    return normal(x, outputs), {"last": outputs[-1]}
+def with_blob(x, outputs, compare=Normal(DATA, sd=NOISE)):  # noqa: B008
+    return compare(x, outputs), {"last": outputs[-1]}
 
 
 @pytest.fixture(scope="module")
@@ -128,5 +128,22 @@ def failing(x):
 def test_a_model_that_no_surrogate_can_follow(simulator, declared, cause):
     budget = 300 if declared else 130  # measuring the noise takes 50 calls
     result = fit(simulator, approximate=True, noisy=declared, max_evals=budget, ess=100)
+    assert not result.converged, result.summary()
+    assert cause in " ".join(result.reasons)
+
+
+@pytest.mark.parametrize(
+    ("log_prob", "cause"),
+    [
+        (lambda x, rng: normal(x) + rng.normal(), "noise hides"),
+        (lambda x: normal(x) + np.sign(np.sin(3e3 * x[0] + 5e3 * x[1])), "jumpy"),
+        (lambda x: np.nan if np.sin(3e3 * x[0] + 5e3 * x[1]) < -0.5 else normal(x), "failed"),
+    ],
+    ids=["noisy", "jumpy", "failing"],
+)
+def test_a_plain_log_prob_that_no_surrogate_can_follow(log_prob, cause):
+    declared = cause == "noise hides"
+    budget = 300 if declared else 130
+    result = sample(log_prob, [0, 0], approximate=True, noisy=declared, max_evals=budget, ess=100)
     assert not result.converged, result.summary()
     assert cause in " ".join(result.reasons)

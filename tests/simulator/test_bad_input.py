@@ -28,6 +28,11 @@ def test_before_the_first_call(options, message):
     assert not simulator.points
 
 
+def test_a_budget_too_small_for_a_plain_log_prob_is_named_before_the_first_call():
+    with pytest.raises(InputError, match=r"too few .* in 20 parameters. Give at least"):
+        leapfit.sample(pytest.fail, np.zeros(20), approximate=True, max_evals=200)
+
+
 @pytest.mark.parametrize(
     ("simulator", "message"),
     [
