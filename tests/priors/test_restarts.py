@@ -14,12 +14,13 @@ from leapfit.likelihoods import Normal
 pytestmark = pytest.mark.filterwarnings("error::leapfit.LeapfitWarning")
 
 PRIORS = {"rate": stats.lognorm(2), "offset": 0.5, "noise": (0.1, 2)}
-PROBLEM = {"priors": PRIORS, "slow": ["rate", "offset"], "ess": 100, "chains": 4, "seed": 3}
-LIKELIHOOD = Normal([1.4, 2.6, 3.5], "noise")
+PROBLEM = {"priors": PRIORS, "slow": ["rate", "offset"], "ess": 100, "seed": 3}
+TIMES = np.linspace(0, 3, 20)
+LIKELIHOOD = Normal(TIMES + 0.5 + 0.3 * np.random.default_rng(0).normal(size=20), "noise")
 
 
 def line(x):
-    return x[0] * np.arange(1, 4) + x[1]
+    return x[0] * TIMES + x[1]
 
 
 @pytest.fixture(scope="module")

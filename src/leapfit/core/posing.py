@@ -38,6 +38,7 @@ def pose(
     With `plain`, coordinates keep the user's units, for a surrogate that the user brings. The other
     `options` are those of `Problem.parse`.
     """
+    _refuse_prior_as_guess(x0)
     if priors is not None and prior_transform is not None:
         raise InputError(
             "priors and prior_transform both give the prior. Leave out one of the two."
@@ -103,6 +104,22 @@ def parameter_names(
         dim = np.size(bounds.lb) if hasattr(bounds, "lb") else np.array(bounds, object).size // 2
     parse_guesses(np.zeros(dim))  # which refuses too many
     return Space.parse(dim, names=names).names
+
+
+def _refuse_prior_as_guess(x0: Any) -> None:
+    """Other samplers take the prior second. Pairs would pass for two guesses, with no bounds."""
+    if callable(x0):
+        raise InputError(
+            "x0 is a function. If it maps the unit cube, write sample(log_likelihood, "
+            "prior_transform=..., names=[...])."
+        )
+    for name, guess in x0.items() if isinstance(x0, Mapping) else ():
+        is_pair = isinstance(guess, tuple) and len(guess) == 2
+        if is_pair or any(hasattr(guess, method) for method in ("cdf", "logpdf", "log_pdf")):
+            raise InputError(
+                f"x0 has a {'pair' if is_pair else 'distribution'} for {name}, as priors would. "
+                "Pass the dict as priors=. For several guesses, give each name a list."
+            )
 
 
 def _shares(count: int, dim: int) -> np.ndarray:
@@ -230,7 +247,8 @@ def _from_cube(
     for row, i in np.argwhere(_outside(cube, u)):
         raise InputError(
             f"The guess {cube.names[i]} = {u[row, i]:g} is outside the unit cube. With "
-            "prior_transform, give x0 as the transform takes it, between 0 and 1, or leave it out."
+            "prior_transform, give x0 as the transform takes it, between 0 and 1; or leave it "
+            "out, and give names, one for each dimension."
         )
     if x0 is not None and options.get("multimodal"):
         u = np.vstack([u, shares])
