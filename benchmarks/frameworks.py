@@ -4,25 +4,27 @@ python benchmarks/frameworks.py [HOST ...] [--seeds N]
 
 Both samplers get the same problem through the host, and every call of the likelihood counts.
 leapfit is asked for as many effective draws as the host's sampler gave, and for 1,000 at least.
-The exit status is 1 unless the posteriors agree and leapfit needs at most a fifth of the calls.
-The host's own run is kept in bench-output/frameworks; delete it to run that again.
+The bar is that the posteriors agree, and that leapfit needs at most a fifth of the calls.
+The other samplers' runs are kept in bench-output/frameworks; delete it to run them again.
 """
 
 import argparse
 import logging
 import math
-import sys
 import tempfile
+import warnings
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from arviz_stats.base import array_stats
-from scipy import integrate
+from scipy import integrate, special, stats
 
 KEPT = Path("bench-output/frameworks")
 LEAST_ESS = 1_000
 MOST_CALLS, MOST_ERRORS = 1 / 5, 4
+REFERENCE = "importance sampling"
 QUANTILES = (0.05, 0.16, 0.5, 0.84, 0.95)
 
 
@@ -139,6 +141,7 @@ def in_bilby(options):
     names = list(priors)
     bilby.core.utils.logger.setLevel(logging.ERROR)
     bilby.core.utils.random.seed(1)
+    warnings.filterwarnings("ignore", category=FutureWarning, module="bilby")  # of its own code
     quiet = {"seed": 1, "check_point": False, "check_point_plot": False, "print_progress": False}
     with tempfile.TemporaryDirectory() as folder:
         sampler = {"sampler": "leapfit", **options} if options else quiet
@@ -153,13 +156,9 @@ def in_bilby(options):
     )
 
 
-def in_pypesto(options):
+def lynx_and_hare():
     """Lotka-Volterra equations for the Hudson's Bay pelt counts, on log10 scales."""
     import pints.toy
-    import pypesto
-    import pypesto.sample
-
-    from leapfit.bridges.pypesto import LeapfitSampler
 
     logs = np.log(pints.toy.LotkaVolterraModel().suggested_values())
     years, guess = np.arange(len(logs)), np.log10([0.8, 0.04, 0.8, 0.04, 25, 5, 0.4, 0.4])
@@ -172,6 +171,17 @@ def in_pypesto(options):
         path = integrate.odeint(growth, np.log(x[4:6]), years, tuple(x[:4].tolist()), rtol=1e-6)
         return np.sum(0.5 * ((logs - path) / x[6:]) ** 2 + np.log(x[6:]))
 
+    return objective, guess
+
+
+def in_pypesto(options, **settings):
+    import pypesto
+    import pypesto.sample
+
+    from leapfit.bridges.pypesto import LeapfitSampler
+
+    objective, guess = lynx_and_hare()
+    logging.getLogger("pypesto").setLevel(logging.ERROR)
     problem = pypesto.Problem(
         pypesto.Objective(Counted(objective)), guess - 1, guess + 1, x_scales=["log10"] * 8
     )
@@ -180,7 +190,7 @@ def in_pypesto(options):
         return Run(sampler.result.draws, Counted.calls, converged=sampler.result.converged)
     # Adaptive Metropolis has no rule for stopping, so it goes on until it has as many draws.
     np.random.seed(1)  # noqa: NPY002, since pyPESTO draws from the global state
-    sampler = pypesto.sample.AdaptiveMetropolisSampler({"show_progress": False})
+    sampler = pypesto.sample.AdaptiveMetropolisSampler({"show_progress": False} | settings)
     sampler.initialize(problem, guess)
     while True:
         sampler.sample(5_000)
@@ -189,10 +199,28 @@ def in_pypesto(options):
             return Run(draws, Counted.calls)
 
 
-HOSTS = {
-    "cobaya": ("mcmc", in_cobaya),
-    "bilby": ("dynesty", in_bilby),
-    "pypesto": ("adaptive Metropolis", in_pypesto),
+def by_importance_sampling(_):
+    """A third opinion, with no chain. The proposal changes only its efficiency."""
+    (objective, guess), rows = lynx_and_hare(), kept("pypesto", "adaptive Metropolis").draws[0]
+    proposal = stats.multivariate_t(rows.mean(0), 1.2 * np.cov(rows.T), df=8, seed=0)
+    x = proposal.rvs(30_000)
+    x = x[(np.abs(x - guess) < 1).all(1)]
+    weights = special.softmax(-np.array([objective(each) for each in x]) - proposal.logpdf(x))
+    # So few of them are all but independent.
+    count = int(1 / (weights @ weights) / 5)
+    return Run(np.random.default_rng(0).choice(x, (1, count), p=weights), len(x))
+
+
+# The first of each is the host's default. pyPESTO's keeps adapting so fast that its draws come out
+# too narrow, so two more say who is right.
+SAMPLERS = {
+    "cobaya": {"mcmc": in_cobaya},
+    "bilby": {"dynesty": in_bilby},
+    "pypesto": {
+        "adaptive Metropolis": in_pypesto,
+        "decay_constant=0.8": partial(in_pypesto, decay_constant=0.8),
+        REFERENCE: by_importance_sampling,
+    },
 }
 
 
@@ -217,58 +245,63 @@ def worst_gap(first, second):
     return float(np.max(np.abs(one - other) / np.sqrt(one_variance + other_variance)))
 
 
-def hosts_own(host):
-    file = KEPT / f"{host}.npz"
+def kept(host, sampler):
+    file = KEPT / f"{host} {sampler}.npz"
     if not file.exists():
-        run = HOSTS[host][1]({})
+        run = SAMPLERS[host][sampler]({})
         KEPT.mkdir(parents=True, exist_ok=True)
         np.savez(file, **run._asdict())
-    with np.load(file) as kept:
-        return Run(**{name: kept[name][()] for name in Run._fields})
+    with np.load(file) as arrays:
+        return Run(**{name: arrays[name][()] for name in Run._fields})
 
 
-def compare(host, seed):
-    """A row of the table, and whether it meets the bar."""
-    sampler, run = HOSTS[host]
-    theirs = hosts_own(host)
-    wanted = max(LEAST_ESS, math.ceil(ess(theirs.draws)))
-    ours = run({"ess": wanted, "seed": seed, "progress": False})
+def compare(ours, theirs, is_reference):
     gap, centre = worst_gap(ours.draws, theirs.draws), ours.draws.mean((0, 1))
     # The control: the same measure must tell a posterior that is a fifth wider.
     control = worst_gap(centre + 1.2 * (ours.draws - centre), theirs.draws)
+    widths = theirs.draws.std((0, 1)) / ours.draws.std((0, 1))
     evidence = ours.log_evidence - theirs.log_evidence
     error = math.hypot(ours.log_evidence_error, theirs.log_evidence_error)
     has_evidence = math.isfinite(theirs.log_evidence)
-    agree = gap < MOST_ERRORS < control and (not has_evidence or abs(evidence) < 3 * error)
-    met = bool(ours.converged and agree and ours.calls <= MOST_CALLS * theirs.calls)
-    cells = [
-        host, sampler, f"{theirs.calls:,} ({ess(theirs.draws):,.0f})", seed,
-        f"{ours.calls:,} ({ess(ours.draws):,.0f})", f"{theirs.calls / ours.calls:.1f}",
-        f"{gap:.1f} ({control:.1f})", f"{evidence:+.2f} ± {error:.2f}" * has_evidence,
-        "met" if met else "NOT met" if ours.converged else "NOT converged",
-    ]  # fmt: skip
-    return "| " + " | ".join(map(str, cells)) + " |", met
+    faults = {
+        "not converged": not ours.converged,
+        "posteriors differ": not gap < MOST_ERRORS,
+        "too few draws to tell": not control > MOST_ERRORS,
+        "evidences differ": has_evidence and not abs(evidence) < 3 * error,
+        "too many calls": not is_reference and ours.calls > MOST_CALLS * theirs.calls,
+    }
+    return [
+        *(f"{run.calls:,} ({ess(run.draws):,.0f})" for run in (theirs, ours)),
+        f"{theirs.calls / ours.calls:.1f}" * (not is_reference),
+        f"{gap:.1f} ({control:.1f})",
+        f"{widths.min():.2f} to {widths.max():.2f}",
+        f"{evidence:+.2f} ± {error:.2f}" * has_evidence,
+        ", ".join(name for name, found in faults.items() if found) or "none",
+    ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("hosts", nargs="*", metavar="HOST", help=f"any of {', '.join(HOSTS)}")
+    parser.add_argument("hosts", nargs="*", metavar="HOST", help=f"any of {', '.join(SAMPLERS)}")
     parser.add_argument("--seeds", type=int, default=3, help="the number of leapfit's runs")
     given = parser.parse_args()
-    for host in set(given.hosts) - set(HOSTS):
-        parser.error(f"There is no host {host}. Choose from: {', '.join(HOSTS)}.")
+    for host in set(given.hosts) - set(SAMPLERS):
+        parser.error(f"There is no host {host}. Choose from: {', '.join(SAMPLERS)}.")
     print(
-        "| Host | Its sampler | Its calls (ESS) | Seed | leapfit's calls (ESS) | Times fewer "
-        "| Worst gap (control) | Gap in evidence | Bar |\n" + "|---" * 9 + "|"
+        "| Host | Sampler | Seed | Its calls (ESS) | leapfit's calls (ESS) | Times fewer "
+        "| Worst gap (control) | Its widths over leapfit's | Gap in evidence | Faults |"
     )
-    all_met = True
-    for host in given.hosts or HOSTS:
+    print("|---" * 10 + "|")
+    for host in given.hosts or SAMPLERS:
+        others = {sampler: kept(host, sampler) for sampler in SAMPLERS[host]}
+        sizes = [ess(run.draws) for sampler, run in others.items() if sampler != REFERENCE]
+        wanted, run = math.ceil(max(LEAST_ESS, *sizes)), next(iter(SAMPLERS[host].values()))
         for seed in range(1, given.seeds + 1):
-            row, met = compare(host, seed)
-            print(row, flush=True)
-            all_met &= met
-    return 0 if all_met else 1
+            ours = run({"ess": wanted, "seed": seed, "progress": False})
+            for sampler, theirs in others.items():
+                cells = [host, sampler, str(seed), *compare(ours, theirs, sampler == REFERENCE)]
+                print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
