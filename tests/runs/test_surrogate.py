@@ -16,8 +16,11 @@ def plotted(result):
     return figure.axes[0].lines[1].get_data()
 
 
-def test_a_run_shows_the_surrogate_that_it_learned(unbroken):
-    np.testing.assert_allclose(*plotted(unbroken), atol=0.3)
+def test_a_run_shows_the_surrogate_that_it_learned():
+    # For fewer draws, warm-up may find that no fit repays its calls.
+    true, learned = plotted(run(ess=1000))
+    np.testing.assert_allclose(true, learned, atol=0.3)
+    assert np.ptp(true) > 3  # so a flat surrogate would fail
 
 
 @pytest.mark.parametrize("read", [leapfit.load, lambda path: run(store=path)])

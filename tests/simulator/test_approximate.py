@@ -81,7 +81,7 @@ def test_going_on_to_exact_reuses_every_call(runs):
 
 def test_an_interrupted_run_resumes_with_the_same_draws(runs, tmp_path):
     def interrupted(x):
-        if len(counted.points) == 40:
+        if len(counted.points) == runs.rough.n_evals // 2:
             raise KeyboardInterrupt
         return decay(x)
 

@@ -40,8 +40,8 @@ def loads(text: str, records: bool = False, brought: Mapping[str, Any] | None = 
             raise UnknownRecord(name)
         return (brought or {})[name]
 
-    readers = _READERS | {"record": _decode_record, "brought": find}
-    return (_decoder(readers) if records else _PLAIN).decode(text)
+    readers: dict[str, Callable[[Any], Any]] = {"record": _decode_record, "brought": find}
+    return (_decoder(_READERS | readers) if records else _PLAIN).decode(text)
 
 
 def fields_of(record: Any) -> dict[str, Any]:
@@ -55,7 +55,7 @@ def _field_names(kind: Any) -> tuple[str, ...]:
 
 
 def _encode(value: Any, records: Mapping[int, str] | None) -> Any:
-    """`records` names the objects that are brought, by their ids. It is None if none may be kept."""
+    """`records` names the brought objects, by their ids. It is None if none may be kept."""
     kind = type(value)
     if records and id(value) in records:
         return {"brought": records[id(value)]}
