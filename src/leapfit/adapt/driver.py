@@ -14,12 +14,13 @@ import numpy as np
 
 from ..core.settings import SETTINGS
 from .approximation import MOST_EXTENSIONS, approximate, extended
+from .economy import is_good_enough, is_out_of_calls
 from .initialisation import initialise
 from .outliers import follow_outliers, probe
 from .rounds import Asking, Context
 from .sampling import begin_sampling, sampling_round, should_warm_up_again
 from .state import Approximation, Sampling, State, Unstarted, WarmUp
-from .warm_up import begin_warm_up, is_good_enough, is_out_of_calls, warm_up_round
+from .warm_up import begin_warm_up, warm_up_round
 
 
 def run_round(state: State, context: Context) -> Asking[State]:
@@ -73,7 +74,7 @@ def _sample(state: Sampling, context: Context) -> Asking[State]:
     # The prior may rule out every check that the last few calls were meant for.
     if context.calls.n_evals == spent and context.calls_left < context.problem.chains:
         return earlier
-    warm_up, begun_again = yield from _look_for_modes(warm_up, checked, context)
+    warm_up, begun_again = yield from _look_for_modes(state.warm_up, checked, context)
     return warm_up if begun_again else replace(state, warm_up=warm_up)
 
 

@@ -101,13 +101,16 @@ def maximise(
         slope = np.where(found.slope * found.blocked > 0, 0, found.slope)
         direction = root @ (slope @ shape)
         gain, small = 0.0, max(enough, 2 * noise)
-        if 0.5 * np.sum((slope @ shape) ** 2) > small:
+        if (promised := 0.5 * np.sum((slope @ shape) ** 2)) > small:
             length, gain = yield from _line_search(centre, value, direction)
             if noise and gain:  # the best of several noisy values is too high
                 gain = (yield (centre + length * direction)[None])[0] - value
                 length, gain = (length, gain) if np.isfinite(gain) else (0, 0)
             last = (length * direction, found)
             centre, value, budget = centre + last[0], value + gain, budget - len(_LINE)
+        elif measured and best.centre is centre and not found.blocked.any():
+            # So short a step needs no call to confirm it.
+            best = best._replace(centre=centre + direction, value=value + promised)
         if stop and (yield from stop(centre, value)):
             return None
         if gain <= small and (stalled or measured):

@@ -62,7 +62,9 @@ def _of_sampling(found: Report, state: Sampling, context: Context) -> Report:
     doubts = found.doubts + (_GAP,) * (state.gap and _GAP not in found.doubts)
     # A path goes wherever the surrogate has mass. Another move may not.
     if state.warm_up.chains.size and state.draws.size:
-        column = Ends(proposal, context).neglected(calls.points[state.draws.ravel()])
+        column = Ends(proposal, context).neglected(
+            calls.points[state.draws.ravel()], state.draws.size
+        )
         if column is not None:
             doubts += (
                 f"The chains seldom reach a tail of {context.problem.space.names[column]} in which "

@@ -34,7 +34,9 @@ def slice_cost(dim: int) -> int:
 
 class Ridge(NamedTuple):
     draws: np.ndarray  # rough ones, from where it goes on for longer than an ordinary tail does
-    end: np.ndarray  # the top of the slice in which the mass has just died away, and draws in it
+    end: np.ndarray  # the top of the slice in which the mass has just died away, then its axes
+    crest: np.ndarray  # the tops of the slices that hold real mass
+    heights: np.ndarray  # and their values
 
 
 def follow(
@@ -44,10 +46,10 @@ def follow(
 
     If the ridge is lost, or meets a wall, its `end` is NaN.
     """
-    dim, draws, end = u.shape[1], [u[:0]], np.full((_DRAWS, u.shape[1]), np.nan)
+    dim, draws, end = u.shape[1], [u[:0]], np.full((u.shape[1],) * 2, np.nan)
     outer = np.argsort(-sign * u[:, j])[: max(len(u) // 5, 4 * dim)]
     if len(np.unique(u[outer, j])) < 2 * dim:
-        return Ridge(u[:0], end)
+        return Ridge(u[:0], end, u[:0], energies[:0])
     gaps = u[outer] - u[outer].mean(0)
     tangent = gaps.T @ gaps[:, j] / (gaps[:, j] @ gaps[:, j])
     across = gaps - np.outer(gaps[:, j], tangent)
@@ -57,6 +59,7 @@ def follow(
     middle, spread = np.median(u[:, j]), u[:, j].std()
     guess, stride = u[outer[energies[outer].argmin()]], sign * spread / 2
     knots: list[np.ndarray] = []
+    heights, masses = [], []
     corrected, retreats, volume, most = False, 0.0, 0.0, -np.inf
     for _ in range(slices):
         centre, shape, value, length = yield from _newton_step(guess, root)
@@ -70,20 +73,27 @@ def follow(
         fall = most - mass - length**2 / 4 if length <= _TRUSTED else np.inf
         across = rng.normal(size=(_DRAWS, dim - 1)) @ (root @ shape).T
         if SETTINGS.ridge_depth < fall < np.inf:
-            end = np.vstack([centre, centre + across[1:]])
+            end = np.vstack([centre, (root @ shape).T])
         if fall < SETTINGS.ridge_depth:
             root, volume, most = root @ shape, thickness, max(most, mass - length**2 / 4)
             knots.append(centre)
+            heights.append(value)
+            masses.append(mass)
             draws += [centre + across] * (len(knots) > 2)
             stride *= 0.6 if corrected else np.clip((_AIM / (length + 1e-9)) ** (1 / 3), 0.7, 2)
             retreats = max(retreats - 0.25, 0)
-        elif fall < 1.6 * SETTINGS.ridge_depth or not knots or (retreats := retreats + 1) > 3:
+        elif fall < 1.25 * SETTINGS.ridge_depth or not knots or (retreats := retreats + 1) > 3:
             break
+        elif fall < 2 * SETTINGS.ridge_depth:  # no further out than need be, where all is harder
+            fallen = most - masses[-1]
+            stride *= max(1.15 * SETTINGS.ridge_depth - fallen, 0.5) / (fall - fallen)
         else:  # a sudden fall may only mean that the stride has overshot a bend
             stride /= 2 if fall < 4 * SETTINGS.ridge_depth else 3
         guess = _predict(np.array(knots), j, knots[-1][j] + stride, tangent, root)
         corrected = False
-    return Ridge(np.vstack(draws), end)
+    massive = np.array(masses) > most - SETTINGS.ridge_depth / 2
+    crest = np.reshape(knots, (-1, dim))[massive]
+    return Ridge(np.vstack(draws), end, crest, np.array(heights)[massive])
 
 
 def _predict(

@@ -37,7 +37,7 @@ def begin_sampling(state: WarmUp, context: Context) -> Asking[Sampling | None]:
         current = moved.current
     if findings.inherited is not None and state.trial.passed:
         x = context.calls.points[findings.inherited.ravel()]
-        if tail_checks.Ends(proposal, context).neglected(x) is None:
+        if tail_checks.Ends(proposal, context).neglected(x, len(np.unique(x, axis=0))) is None:
             draws = findings.inherited
     state = replace(state, findings=findings._replace(inherited=None))
     if state.trial is None or state.trial.acceptance < SETTINGS.poorest_acceptance:
@@ -75,13 +75,16 @@ def sampling_round(state: Sampling, context: Context) -> Asking[tuple[Sampling, 
         state.missing_mass[0] + outcome.missing_mass[0],
         state.missing_mass[1] + outcome.missing_mass[1],
     )
-    overrun = ends.overrun(state.warm_up.ends, context.calls.points[np.unique(state.draws)])
-    gap = (
-        state.gap
-        or bool(overrun.any())
-        or bool(outcome.outliers.any())
-        or tail_checks.lacks_mass(missing)
-    )
+    earlier = state.warm_up.trial.missing_mass  # of the same surrogate
+    pooled = missing[0] + earlier[0], missing[1] + earlier[1]
+    record = ends.reopened(state.warm_up.ends, np.unique(state.draws))
+    gap = state.gap or bool(outcome.outliers.any()) or tail_checks.lacks_mass(pooled)
+    if not gap and state.warm_up.trial.passed and len(ends.open(record)):
+        record = yield from tail_checks.settle(proposal, ends, record, 12, usual, noise, context)
+        gap, state = (
+            bool(len(ends.open(record))),
+            replace(state, warm_up=replace(state.warm_up, ends=record)),
+        )
     return replace(state, missing_mass=missing, gap=gap), checked[checks.kinds == tail_checks.BLIND]
 
 

@@ -32,6 +32,7 @@ class Trial(NamedTuple):
     acceptance: float  # of such draws as independent proposals, over the best that noise allows
     error: float  # the standard deviation of log p - log q at them
     blocked: float  # the share that had no value
+    missing_mass: tuple[float, int]  # summed over the tempered checks; their number
     gap: bool  # the tail checks found mass that it lacks
     passed: bool  # they did not, and every end has been checked
 
@@ -66,7 +67,7 @@ class Sampling:
         math.nan,
         math.nan,
     )  # of the proposal: its log, and the error
-    missing_mass: tuple[float, int] = (0.0, 0)  # summed over the tempered checks; their number
+    missing_mass: tuple[float, int] = (0.0, 0)  # as in a trial, from the checks since
     gap: bool = False
 
 

@@ -18,10 +18,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
+from ..core.calls import CHECK
 from ..core.settings import SETTINGS
 from .proposal import Proposal
-from .rounds import Context
+from .rounds import Asking, Context
 
 _WILD = 4.0  # nats: a tip that is worse only wastes a call, and need not outweigh the others
 TIP, BEYOND, TEMPERED, BLIND = range(4)
@@ -38,14 +40,14 @@ class Record(NamedTuple):
 
     positions: np.ndarray  # how far out they were, since it last failed one
     evidence: np.ndarray  # log odds that the surrogate has the true ridge there
-    outrun: np.ndarray  # checks in a row that found the true ridge going on
+    failures: np.ndarray  # in a row: 2 if the true ridge went on, 1 if a good surrogate lost it
 
     @classmethod
     def blank(cls, count: int) -> Record:
         return cls(np.full(count, -np.inf), np.zeros(count), np.zeros(count, dtype=int))
 
     def without(self, ends: np.ndarray) -> Record:
-        return Record(np.where(ends, -np.inf, self.positions), self.evidence * ~ends, self.outrun)
+        return Record(np.where(ends, -np.inf, self.positions), self.evidence * ~ends, self.failures)
 
 
 class Outcome(NamedTuple):
@@ -59,7 +61,7 @@ class Ends:
 
     def __init__(self, proposal: Proposal, context: Context) -> None:
         geometry, problem = proposal.geometry, context.problem
-        self._proposal, self._rng, self._calls = proposal, context.rng, context.calls
+        self._proposal, self._rng, self._context = proposal, context.rng, context
         columns = problem.costly[~problem.space.periodic[problem.costly]]  # a circle has no ends
         grid = np.meshgrid(range(len(geometry.whitenings)), columns, [1, -1], indexing="ij")
         self._modes, self._columns, self._signs = (axis.ravel() for axis in grid)
@@ -90,14 +92,14 @@ class Ends:
         closed = self._rng.permutation(np.setdiff1d(self.present(), self.open(record)))
         return closed[np.argsort(~self._outgrown(record.positions)[closed], kind="stable")]
 
-    def overrun(self, record: Record, x: np.ndarray) -> np.ndarray:
-        """Which ends the dense draws `x` go well past, though they were taken for checked."""
-        owners = self._proposal.geometry.owners(self._proposal.geometry.unconstrain(x))
-        beyond = (self.positions(x) > record.positions[:, None]) & (owners == self._modes[:, None])
-        expected = 3 * SETTINGS.end_mass * len(x)
-        return np.isfinite(record.positions) & (
-            beyond.sum(1) > 0.5 + expected + 2 * math.sqrt(expected)
-        )
+    def reopened(self, record: Record, ids: np.ndarray) -> Record:
+        """Without the ends that too many dense ones of these draws go past."""
+        geometry, x = self._proposal.geometry, self._context.calls.points[ids]
+        x = x[geometry.energies(x, self._context.values(ids)) < self._proposal.relevance.reach]
+        own = geometry.owners(geometry.unconstrain(x)) == self._modes[:, None]
+        beyond = np.sum((self.positions(x) > record.positions[:, None]) & own, axis=1)
+        chance = stats.poisson.sf(beyond - 1, 3 * SETTINGS.end_mass * len(x))
+        return record.without(np.isfinite(record.positions) & (chance * len(self) < 0.1))
 
     def _outgrown(self, positions: np.ndarray) -> np.ndarray:
         beyond = (self._along > positions[:, None]) @ self._proposal.hot_weights
@@ -110,31 +112,33 @@ class Ends:
         weights = self._proposal.hot_weights[order]
         far = max(int(np.sum(np.cumsum(weights) <= SETTINGS.end_mass)), count)
         chosen = np.argsort(-np.log(weights[:far]) - rng.gumbel(size=len(weights[:far])))
-        tips = pool[np.resize(order[chosen], count - 1)]
-        top, *across = self._proposal.ridge_ends[end]
+        fresh = np.sort(np.unique(pool[order[chosen]], axis=0, return_index=True)[1])
+        tips = pool[np.resize(order[chosen[fresh]], count - 1)]
+        top, axes = self._proposal.ridge_ends[end, 0], self._proposal.ridge_ends[end, 1:]
         places = self._proposal.geometry.constrain(
             np.array([top, pool[order[min(far, len(order)) - 1]]])
         )
         if np.subtract(*self.positions(places)[end]) >= 0:
-            return np.vstack([top, rng.permutation(across)[: count - 1]])
+            return np.vstack([top, top + rng.normal(size=(count - 1, len(axes))) @ axes])
         # The ridge could not be followed, so the outermost draws stand for its end.
         band = max(len(order) // 8, 1)
         gaps = self._proposal.geometry.space.offset(pool[np.resize(order, 2 * band)], tips[0])
         outward = gaps[:band].mean(0) - gaps[band:].mean(0)
         return np.vstack([tips[0] + rng.uniform(0.3, 0.9) * outward, tips])
 
-    def distinct(self, ends: np.ndarray) -> list[tuple[int, int, int]]:
-        """The mode, parameter and sign of each, less those that are the tip of the same ridge."""
+    def distinct(self, ends: np.ndarray) -> list[tuple[int, int, int, int]]:
+        """Each with its mode, parameter and sign, less those that are the tip of the same ridge."""
         far = self._along >= np.quantile(self._along, 0.95, axis=1, method="higher")[:, None]
         kept: list[int] = []
         for end in ends:
             if all(np.sum(far[end] & far[other]) < far[end].sum() / 3 for other in kept):
                 kept.append(end)
-        return list(zip(self._modes[kept], self._columns[kept], self._signs[kept], strict=True))
+        return [(end, self._modes[end], self._columns[end], self._signs[end]) for end in kept]
 
-    def neglected(self, draws: np.ndarray) -> int | None:
-        """A parameter of which the rows `draws` have far too few in some tail."""
-        pool, calls = self._proposal.geometry.constrain(self._proposal.hot_pool), self._calls
+    def neglected(self, draws: np.ndarray, ess: float) -> int | None:
+        """A parameter of which the rows `draws`, worth `ess`, have far too few in some tail."""
+        pool = self._proposal.geometry.constrain(self._proposal.hot_pool)
+        calls = self._context.calls
         # The surrogate leaks past walls, where no call has had a value.
         seen = self.positions(calls.points[np.isfinite(calls.values())]).max(1, keepdims=True)
         weights = self._proposal.hot_weights * (self.positions(pool) <= seen).all(0)
@@ -144,7 +148,8 @@ class Ends:
             self._columns, self.positions(pool), self.positions(draws), strict=True
         ):
             edge = np.quantile(expected, SETTINGS.bulk, weights=weights, method="inverted_cdf")
-            if np.mean(found > edge) < weights[expected > edge].sum() / 3:
+            share, wanted = np.mean(found > edge), weights[expected > edge].sum()
+            if share < wanted / 3 and stats.poisson.cdf(share * ess, wanted * ess) < 0.01:
                 return int(column)
         return None
 
@@ -197,7 +202,7 @@ def judge(
     errors = proposal.plain(predicted) - true
     underrated = proposal.cool(predicted) - true > SETTINGS.underrated + 2.5 * scatter
 
-    (checked, evidence, outrun), positions = map(np.copy, record), ends.positions(checks.x)
+    (checked, evidence, failures), positions = map(np.copy, record), ends.positions(checks.x)
     tolerance = SETTINGS.end_tolerance + scatter
     for end in np.unique(checks.ends[checks.ends >= 0]):
         tips, beyond = ((checks.ends == end) & (checks.kinds == kind) for kind in (TIP, BEYOND))
@@ -211,15 +216,15 @@ def judge(
         excess = np.logaddexp.reduce(misses - expected) - np.logaddexp.reduce(-expected)
         cut = (beyond & underrated & (true < relevance.top + SETTINGS.fringe)).any()
         goes_on = cut or excess > tolerance
-        outrun[end] = (outrun[end] + 1) * goes_on
         if goes_on:
-            checked[end], evidence[end] = -np.inf, 0
+            checked[end], evidence[end], failures[end] = -np.inf, 0, failures[end] + 2
         elif error < tolerance:
+            failures[end] = 0
             checked[end] = max(checked[end], positions[end, tips | beyond].max())
             count = weights.sum() ** 2 / (weights @ weights)
             evidence[end] += count * math.log((SETTINGS.lost_ridge + scatter) / (error + 0.005))
         elif evidence[end] < SETTINGS.end_evidence:  # a false ridge does not undo a proven end
-            evidence[end] = 0
+            evidence[end], failures[end] = 0, (failures[end] + 1) * (scatter < 0.5)
 
     pool = proposal.surrogate.energy(proposal.hot_pool)
     known = np.logaddexp.reduce(proposal.hot(pool) - proposal.plain(pool)) - math.log(len(pool))
@@ -227,10 +232,27 @@ def judge(
     missing = np.exp(proposal.hot(predicted) - true - known)[tempered & underrated].sum()
     outliers = underrated & (true < relevance.top)
     return Outcome(
-        Record(checked, evidence, outrun),
+        Record(checked, evidence, failures),
         (float(missing), int(tempered.sum())),
         outliers & ~tempered,
     )
+
+
+def settle(
+    proposal: Proposal,
+    ends: Ends,
+    record: Record,
+    each: int,
+    usual: np.ndarray,
+    noise: float,
+    context: Context,
+) -> Asking[Record]:
+    """One batch of `each` calls at every open end, if the budget allows."""
+    if not 0 < each * len(opened := ends.open(record)) <= context.calls_left:
+        return record
+    checks = plan(proposal, ends, opened, each, 0, context)
+    values = yield from context.evaluate(checks.x, CHECK)
+    return judge(proposal, ends, record, checks, values, usual, noise).ends
 
 
 def lacks_mass(missing_mass: tuple[float, int]) -> bool:

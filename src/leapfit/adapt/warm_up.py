@@ -10,23 +10,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
 
-from ..core.calls import CHECK, EMULATED, EXPLORE, REUSED, SAMPLING, START
+from ..core.calls import CHECK, EMULATED, EXPLORE, REUSED, RIDGE, SAMPLING, START
 from ..core.geometry import Geometry, Mode
 from ..core.settings import SETTINGS
 from ..core.transform import Transform
 from ..surrogates.protocol import Data, Relevance, Surrogate
 from . import tail_checks
 from .chains import take_steps
+from .economy import repays_no_more
 from .modes import answered
 from .proposal import Proposal, gaussian_relevance
 from .ridges import MOST_SLICES, can_follow, follow, slice_cost
-from .rounds import Asking, Context, ask, together
+from .rounds import Asking, Context, together
 from .state import Findings, Trial, WarmUp
+from .trial import put_on_trial
 
 _CHAIN_CALLS = 256  # in a round, at least, for a surrogate that learns from its chains
-_BLOCKED_ERROR = 2.0  # nats: what a draw with no value counts for in the surrogate's error
 
 
 def begin_warm_up(
@@ -68,66 +68,21 @@ def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.nd
     """Refit, and put the new surrogate on trial. Also gives the ids of the blind checks."""
     settled = state.trial is not None and state.trial.passed
     before, state = state.proposal, refitted(state, context)
-    proposal, calls, rng = state.proposal, context.calls, context.rng
-    ends = tail_checks.Ends(proposal, context)
-    draws, chosen, each, others = _allot(state, ends, context)
-    checks = tail_checks.plan(proposal, ends, chosen, each, others, context)
-    tried, checked = yield from together(
-        [ask(proposal.draw(draws, rng), EXPLORE), ask(checks.x, CHECK)]
-    )
-
-    noise, blind = state.findings.noise, checks.kinds == tail_checks.BLIND
-    errors = proposal.log_weights(calls.points[tried], context.values(tried), proposal.plain)
-    outcome = tail_checks.judge(
-        proposal, ends, _not_overrun(state.ends, ends, tried, proposal, context), checks,
-        context.values(checked), errors, noise,
-    )  # fmt: skip
-    gap = bool(outcome.outliers[blind].any()) or tail_checks.lacks_mass(outcome.missing_mass)
-    passed, record = not gap and not len(ends.open(outcome.ends)), outcome.ends
-    # Where every call counts, the error is measured in full only if the surrogate may be the last.
-    lacking = min(SETTINGS.fewest_trials - draws, context.calls_left)
-    hopeful = passed and _is_accurate(_error(errors[np.isfinite(errors)]), noise)
-    if context.approximate and lacking > 0 and (hopeful or is_out_of_calls(state, context)):
-        tried = np.r_[tried, (yield from ask(proposal.draw(lacking, rng), EXPLORE))]
-        errors = proposal.log_weights(calls.points[tried], context.values(tried), proposal.plain)
-        record = _not_overrun(record, ends, tried, proposal, context)
-    passed = passed and len(tried) >= SETTINGS.fewest_trials and not len(ends.open(record))
-    # What the prior rules out costs no call, and approximate draws avoid it too.
-    paid = errors[calls.rows["called"][tried] & np.isfinite(calls.rows["log_prior"][tried])]
-    trial = Trial(
-        tried, _acceptance(paid, noise), _error(paid), float(np.isinf(errors).mean()), gap, passed
-    )
+    proposal, ends = state.proposal, tail_checks.Ends(state.proposal, context)
+    trial, record, blind, usual_error, cost = yield from put_on_trial(state, ends, context)
     # A surrogate that only needs its ends followed is better served by many small rounds.
     spreads = [
         each.geometry.spread(each.geometry.constrain(each.pool)) for each in (before, proposal)
     ]
     growing = (spreads[1] > 1.2 * spreads[0]).any() and trial.acceptance > 0.5
-    following = growing or _repays_no_more(state, trial.acceptance, context)
-    spent = (draws + len(checked)) // (4 if following else 1)
+    following = growing or repays_no_more(state, trial.acceptance, context)
+    spent = cost // (4 if following else 1)
     state = replace(
         state, ends=record, spent=state.spent + spent, trial=trial, stale=True,
-        expected_error=(1 - SETTINGS.refit_gain) * _usual_error(paid),
+        expected_error=(1 - SETTINGS.refit_gain) * usual_error,
     )  # fmt: skip
     state = yield from _follow_ridges(state, ends, context)
-    return (yield from _move_chains(state, settled, context)), checked[blind]
-
-
-def is_good_enough(state: WarmUp, context: Context) -> bool:
-    """Whether the surrogate has passed its trial, and another round would not repay its calls."""
-    trial = state.trial
-    if trial is None or not trial.passed or not state.proposal.surrogate.ready:
-        return False
-    if context.approximate:
-        return _is_accurate(trial.error, state.findings.noise)
-    return _repays_no_more(state, trial.acceptance, context)
-
-
-def is_out_of_calls(state: WarmUp, context: Context) -> bool:
-    if context.approximate:
-        return context.calls_left < SETTINGS.fewest_trials + 4
-    reserve = (1 - SETTINGS.warm_up_share) * (context.budget - state.began)
-    acceptance = state.trial.acceptance if state.trial else 0
-    return context.calls_left <= min(reserve, 2 * _sampling_calls(state, acceptance, context))
+    return (yield from _move_chains(state, settled, context)), blind
 
 
 def resample(state: WarmUp, context: Context) -> np.ndarray | None:
@@ -147,109 +102,40 @@ def resample(state: WarmUp, context: Context) -> np.ndarray | None:
     return context.rng.permutation(ids[np.searchsorted(edges, spots, "right")])
 
 
-def _is_accurate(error: float, noise: float) -> bool:
-    return error < max(SETTINGS.approximate_error, 1.3 * noise)
-
-
-def _not_overrun(
-    record: tail_checks.Record,
-    ends: tail_checks.Ends,
-    ids: np.ndarray,
-    proposal: Proposal,
-    context: Context,
-) -> tail_checks.Record:
-    x = context.calls.points[ids]
-    dense = proposal.geometry.energies(x, context.values(ids)) < proposal.relevance.reach
-    return record.without(ends.overrun(record, x[dense]))
-
-
-def _round_size(state: WarmUp, context: Context) -> int:
-    least = state.proposal.surrogate.least_round
-    if context.approximate:  # refits cost time, but here every call counts
-        least = min(least, 4 * context.problem.space.dim + 8)
-    return max(least, int(SETTINGS.round_growth * state.spent))
-
-
-def _sampling_calls(state: WarmUp, acceptance: float, context: Context) -> float:
-    return context.ess_wanted * math.exp(min(state.findings.noise**2, 50)) / max(acceptance, 1e-9)
-
-
-def _repays_no_more(state: WarmUp, acceptance: float, context: Context) -> bool:
-    if acceptance < SETTINGS.poorest_acceptance:
-        return False
-    if not state.proposal.surrogate.improves:
-        return True
-    needed = _sampling_calls(state, acceptance, context)
-    saved = SETTINGS.refit_gain * (1 - acceptance) * min(needed, context.calls_left)
-    return saved < max(_round_size(state, context), 2 * SETTINGS.fewest_trials)
-
-
-def _allot(
-    state: WarmUp, ends: tail_checks.Ends, context: Context
-) -> tuple[int, np.ndarray, int, int]:
-    """The calls of a round: draws, the ends to check and the calls for each, and other checks."""
-    size, left, noise = _round_size(state, context), context.calls_left, state.findings.noise
-    opened, exact = context.rng.permutation(ends.open(state.ends)), not context.approximate
-    # The better the surrogate, the fewer calls it takes to prove an end.
-    evidence = math.log(SETTINGS.lost_ridge / np.clip(2 * state.expected_error, 0.005, 1))
-    each = max(math.ceil(SETTINGS.end_evidence / evidence), 2)
-    if not exact:
-        decisive = _is_accurate(state.expected_error, noise)
-        decisive |= left < SETTINGS.fewest_trials + each * len(opened) + 2 * size
-        left -= min(SETTINGS.fewest_trials - min(size // 2, SETTINGS.fewest_trials), left // 2)
-    else:
-        error = math.sqrt(max(state.expected_error**2 - noise**2, 0))
-        decisive = _repays_no_more(state, 2 * stats.norm.sf(error / math.sqrt(2)), context)
-    # A round that could be the last checks every open end. Another spends only a share on them.
-    draws = min(max(size // 2, SETTINGS.fewest_trials * decisive * exact), left)
-    each = int(
-        np.clip(size // (3 * max(len(opened), 2)), each if decisive else 2 + (size > 64), 12)
-    )
-    share = max(size // 3 // each, 1)
-    chosen = np.r_[opened, ends.closed(state.ends)[: share // 2]][
-        : max(share, len(opened) * decisive)
-    ]
-    chosen = chosen[: (left - draws) // each]
-    others = max(size - draws - each * len(chosen), size // 8)
-    if decisive and exact:
-        others = max(others, SETTINGS.fewest_checks)
-    return draws, chosen, each, min(others, left - draws - each * len(chosen))
-
-
 def _follow_ridges(state: WarmUp, ends: tail_checks.Ends, context: Context) -> Asking[WarmUp]:
-    """With true calls, from the ends that have twice outrun the surrogate."""
+    """With true calls, from the ends that keep failing their checks."""
     proposal, dim = state.proposal, context.problem.space.dim
-    outrun = np.flatnonzero(state.ends.outrun >= 2)
+    stubborn = np.intersect1d(np.flatnonzero(state.ends.failures >= 3), ends.open(state.ends))
     # An emulator extrapolates well enough without, and noise would swamp the differences.
-    if not len(outrun) or context.comparison or state.findings.noise > 0.1 or not can_follow(dim):
+    if not len(stubborn) or context.comparison or state.findings.noise > 0.1 or not can_follow(dim):
         return state
-    chosen = ends.distinct(outrun)[:4]
-    slices = min(context.calls_left // 4, 4 * context.calls.n_evals) // (
-        len(chosen) * slice_cost(dim)
-    )
-    if slices < 8:
-        return state
-    geometry, transform = (
-        proposal.geometry,
-        replace(proposal.geometry.transform, straightening=None),
-    )
-    x = context.calls.points
+    geometry, x = proposal.geometry, context.calls.points
+    transform = replace(geometry.transform, straightening=None)
     energies = geometry.energies(x, context.values(slice(None)))
     dense = energies < proposal.relevance.top
-    u, energies, owners = (
-        transform.unconstrain(x[dense]),
-        energies[dense],
-        geometry.owners(geometry.unconstrain(x[dense])),
-    )
+    u, owners = transform.unconstrain(x[dense]), geometry.owners(geometry.unconstrain(x[dense]))
+    chosen = [each for each in ends.distinct(stubborn) if each[1] in owners][:4]
+    affordable = min(context.calls_left // 4, 4 * context.calls.n_evals) // slice_cost(dim)
+    if not chosen or (slices := min(affordable // len(chosen), MOST_SLICES)) < 8:
+        return state
     searches = (
-        follow(
-            u[owners == k], energies[owners == k], j, sign, min(slices, MOST_SLICES), context.rng
-        )
-        for k, j, sign in chosen
-        if k in owners
+        follow(u[owners == k], energies[dense][owners == k], j, sign, slices, context.rng)
+        for _, k, j, sign in chosen
     )
-    yield from together([answered(search, context, transform, CHECK) for search in searches])
-    return replace(state, ends=state.ends._replace(outrun=0 * state.ends.outrun))
+    ridges = yield from together([answered(each, context, transform, RIDGE) for each in searches])
+
+    # A true ridge that was seen to end proves it, if the surrogate has the mass up to there.
+    positions, evidence, _ = map(np.copy, state.ends)
+    for (end, *_), ridge in zip(chosen, ridges, strict=True):
+        if np.isfinite(ridge.end).all() and len(crest := transform.constrain(ridge.crest)):
+            heights = ridge.heights - transform.log_jacobian(crest)
+            if proposal.log_weights(crest, heights, proposal.plain).max() < SETTINGS.underrated:
+                positions[end] = ends.positions(transform.constrain(ridge.end[:1]))[end, 0]
+                evidence[end] = SETTINGS.end_evidence
+    record = tail_checks.Record(positions, evidence, 0 * state.ends.failures)
+    assert state.trial is not None
+    passed = not state.trial.gap and not len(ends.open(record))
+    return replace(state, ends=record, trial=state.trial._replace(passed=passed))
 
 
 def _move_chains(state: WarmUp, settled: bool, context: Context) -> Asking[WarmUp]:
@@ -294,6 +180,8 @@ def _data(
         usable &= ~reused
     ids = np.flatnonzero(usable)
     proposed = np.isin(phases[ids], [EXPLORE, SAMPLING, CHECK])
+    # A ridge's differences come in tight clusters, of which a few points say where it is.
+    proposed |= (phases[ids] == RIDGE) & (ids % context.problem.space.dim == 0)
     # Reused calls show where another posterior was, so they serve only until this one has a trial.
     proposed |= reused[ids] & (trial is None)
     # Early proposals were too narrow. Some stay, since later ones may have moved on along a ridge.
@@ -322,29 +210,3 @@ def _tuned(surrogate: Surrogate, data: Data, context: Context) -> Proposal:
         data.relevance,
         rng,
     )
-
-
-def _acceptance(log_weights: np.ndarray, noise: float) -> float:
-    if not np.isfinite(log_weights).any():
-        return 0.0
-    weights = np.sort(np.exp(log_weights - log_weights.max()))
-    smaller = 2 * weights @ np.arange(len(weights))[::-1] / max(len(weights) - 1, 1)
-    return float(min(smaller / weights.sum() / (2 * stats.norm.sf(noise / math.sqrt(2))), 1))
-
-
-def _usual_error(log_weights: np.ndarray) -> float:
-    """Without the few large errors, which a refit removes."""
-    finite = log_weights[np.isfinite(log_weights)]
-    return (
-        1.25 * float(np.abs(finite - np.median(finite)).clip(0, 2).mean())
-        if len(finite) > 1
-        else math.inf
-    )
-
-
-def _error(log_weights: np.ndarray) -> float:
-    finite = log_weights[np.isfinite(log_weights)]
-    if len(finite) < 2:
-        return math.inf
-    blocked = 1 - len(finite) / len(log_weights)
-    return math.sqrt((1 - blocked) * finite.var(ddof=1) + blocked * _BLOCKED_ERROR**2)

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # Phases. Only calls of SAMPLING can become draws, along with the points that the chains start from.
-START, SEARCH, CLIMB, EXPLORE, SAMPLING, CHECK = (
-    "start", "search", "climb", "explore", "sampling", "check",
+START, SEARCH, CLIMB, EXPLORE, SAMPLING, CHECK, RIDGE = (
+    "start", "search", "climb", "explore", "sampling", "check", "ridge",
 )  # fmt: skip
 # Rows with a value that cost no call: from outputs or values already known, and from the surrogate.
 REUSED, EMULATED = "reused", "emulated"

@@ -59,8 +59,12 @@ class Whitening(NamedTuple):
         z = space.offset(u, centre) @ self.inverse.T
         _, spreads, axes = np.linalg.svd(z / np.sqrt(len(z)), full_matrices=False)
         trust = len(u) / (len(u) + (2 * space.dim if prior_rows is None else prior_rows))
-        spreads = np.maximum(spreads, 1e-9 * spreads.max()) ** trust
-        return Whitening.of(space, centre, self.root @ (axes.T * spreads) @ axes)
+        logs = np.log(np.maximum(spreads, 1e-9 * spreads.max()))
+        if prior_rows is None:
+            # Chance alone scatters the spreads of correlated rows so far (Marchenko and Pastur).
+            odd, chance = logs - np.median(logs), 1.5 * np.sqrt(space.dim / len(u))
+            logs -= odd / (1 + (odd / chance) ** 4)
+        return Whitening.of(space, centre, self.root @ (axes.T * np.exp(trust * logs)) @ axes)
 
     def whiten(self, u: np.ndarray) -> np.ndarray:
         """Angles go the short way round."""

@@ -46,8 +46,8 @@ class Settings:
     """Below it a few weights decide every mean, so the evidence and the checks say little."""
     coordinate_gain: float = 0.1
     """Nats a point that new coordinates must gain, since a network must then learn again."""
-    straightening_gain: float = 0.18
-    """Nats a parameter. A network copes better with a milder bend than with its removal."""
+    straightening_gain: float = 0.035
+    """Nats a pair of parameters. A network copes better with a mild bend than with its removal."""
 
     # The proposal
     floor_depth: float = 4.0

@@ -87,7 +87,7 @@ class Transform:
         order = self.straightening.order if self.straightening else np.flatnonzero(~space.periodic)
         for i, each in enumerate(trials if straighten else []):
             found = Straightening.fit(each.unconstrain(x), order, rng)
-            if found and found.gain > SETTINGS.straightening_gain * space.dim:
+            if found and found.gain > SETTINGS.straightening_gain * space.dim**2:
                 trials[i], order = replace(each, straightening=found), found.order
                 scores[i] += found.gain
         best = int(np.argmax(scores))

@@ -52,13 +52,19 @@ class CrankNicolson:
                 geometry, np.vstack([rows, anchors]), rng, walk.mixture, reorder=refit % 3 == 0
             )
             step = min(walk.step * math.exp(3 * (acceptance - _ACCEPTANCE)), 1.0)
-            walk = cls(mixture, step, min(moves_to_forget(trail, spacing), _MOST_MOVES))
+            walk = cls(
+                mixture,
+                step,
+                min(moves_to_forget(trail, geometry.whitenings[0], spacing), _MOST_MOVES),
+            )
             entropies.append(-mixture.log_density(mixture.straighten(rows)).mean())
             if abs(entropies[-1] - entropies[-3]) < 0.15 * math.sqrt(u.shape[1]):
                 break
         spacing = max(walk.moves // 3, 2)
         trail, _ = walk._run(target, u, spacing, _SNAPSHOTS, rng)
-        moves = int(np.clip(moves_to_forget(trail, spacing), 4, _MOST_MOVES))
+        moves = int(
+            np.clip(moves_to_forget(trail, geometry.whitenings[0], spacing), 4, _MOST_MOVES)
+        )
         return replace(walk, moves=moves), trail.reshape(-1, u.shape[1])
 
     def transition(

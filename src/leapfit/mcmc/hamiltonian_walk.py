@@ -22,7 +22,7 @@ from .mixing import moves_to_forget
 from .tempering import Tempering
 
 LANES = 16  # walkers go in blocks of this many, so that one compiled function serves all
-_MOVES_A_DISPATCH, _BLOCK = 8, 64
+_MOVES_A_DISPATCH, _BLOCK, _RUNGS = 8, 64, 4
 _DURATION = 3.0  # the longest trajectory, in standard deviations: about half an orbit
 _MOST_STEPS, _ACCEPTANCE = 300, 0.85
 _WALKERS, _SNAPSHOTS = 3 * LANES, 16
@@ -33,9 +33,10 @@ class Landscape:
 
     @on_cpu_in_double()
     def __init__(self, energy: Energy, whitenings: Sequence[Whitening]) -> None:
+        self.lone = len(whitenings) == 1 and not whitenings[0].angles.size
         arrays, rest = eqx.partition(energy, eqx.is_array)
         leaves, structure = jax.tree.flatten(rest)
-        self.static = tuple(leaves), structure
+        self.static, self.mode = (tuple(leaves), structure), whitenings[0]
         stacked = jax.tree.map(lambda *each: np.stack(each), *whitenings)
         self.arrays, self.whitenings = jax.device_put((arrays, stacked))
 
@@ -52,6 +53,7 @@ class HamiltonianWalk(NamedTuple):
     step_size: float = 0.5
     steps: int = 6  # in a trajectory
     moves: int = 4  # trajectories in a transition
+    stretch: float = 0.0  # the step in the log of the radius, if there are such moves
 
     def tuned(
         self,
@@ -72,15 +74,19 @@ class HamiltonianWalk(NamedTuple):
             factor = max(acceptance / _ACCEPTANCE, 0.2) * (1.5 if acceptance > 0.96 else 1)
             step_size = float(np.clip(walk.step_size * factor, 1e-6, 1.5))
             steps = min(math.ceil(_DURATION / step_size), _MOST_STEPS)
-            walk = HamiltonianWalk(step_size, steps, walk.moves)
+            walk = walk._replace(step_size=step_size, steps=steps)
             if trial >= 2 and (0.88 < factor < 1.12 or step_size == 1.5):
                 break
+        # A trajectory changes the energy by about sqrt(d / 2), which in heavy tails is very little.
+        heavy = landscape.lone and tempering(landscape.energies(u)).var() > u.shape[1]
+        radii = np.log(np.linalg.norm(landscape.mode.whiten(u), axis=1) + 1e-9)
+        walk = walk._replace(stretch=float(heavy and 1.5 * radii.std()))
         most = max(SETTINGS.most_leapfrog_steps // walk.steps, 2)
         spacing, trail = max(min(walk.moves // 2, most // 4), 2), []
         for _ in range(_SNAPSHOTS + 2):
             trail.append(u := walk._run(landscape, tempering, u, spacing, rng)[0])
         places = np.array(trail[2:])
-        moves = int(np.clip(moves_to_forget(places, spacing), 4, max(most, 4)))
+        moves = int(np.clip(moves_to_forget(places, landscape.mode, spacing), 4, max(most, 4)))
         return walk._replace(moves=moves), places.reshape(-1, u.shape[1])
 
     def transition(
@@ -107,7 +113,7 @@ class HamiltonianWalk(NamedTuple):
         dispatches, dim = math.ceil(moves / _MOVES_A_DISPATCH), u.shape[1]
         pace = float(self.step_size), int(self.steps), math.ceil(moves / dispatches)
         fixed = landscape.arrays, landscape.whitenings, Tempering(*map(float, tempering))
-        ends, chances = [], []
+        ends, chances, u = [], [], self._stretched(landscape, tempering, u, rng)
         for block in np.resize(u, (math.ceil(len(u) / LANES), LANES, dim)):
             for _ in range(dispatches):
                 momenta = rng.normal(size=(LANES, _MOVES_A_DISPATCH + 1, dim))
@@ -115,7 +121,22 @@ class HamiltonianWalk(NamedTuple):
                 block, chance = _walk(landscape.static, *fixed, block, momenta, uniforms, *pace)
                 chances.append(chance)
             ends.append(block)
-        return np.concatenate(ends)[: len(u)], float(np.mean(chances))
+        u = self._stretched(landscape, tempering, np.concatenate(ends)[: len(u)], rng)
+        return u, float(np.mean(chances))
+
+    def _stretched(
+        self, landscape: Landscape, tempering: Tempering, u: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """A Gibbs move along the ray from the centre, on a ladder of log radii."""
+        if not (self.stretch and landscape.lone):
+            return u
+        (count, dim), centre = u.shape, landscape.mode.centre
+        logs = np.arange(_RUNGS) - rng.integers(_RUNGS, size=(count, 1))
+        logs = logs * self.stretch * rng.uniform(0.4, 1.2, (count, 1))
+        rungs = u[:, None] + np.expm1(logs)[..., None] * (u - centre)[:, None]
+        energies = tempering(landscape.energies(rungs.reshape(-1, dim))).reshape(count, _RUNGS)
+        chosen = np.argmax(dim * logs - energies + rng.gumbel(size=logs.shape), axis=1)
+        return np.where(np.isfinite(energies).any(1, keepdims=True), rungs[range(count), chosen], u)
 
 
 def _assemble(static: Any, arrays: Any) -> Energy:

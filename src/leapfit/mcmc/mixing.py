@@ -6,13 +6,16 @@ import math
 
 import numpy as np
 
+from ..core.geometry import Whitening
 from ..core.settings import SETTINGS
 
 
-def moves_to_forget(trail: np.ndarray, spacing: int) -> int:
+def moves_to_forget(trail: np.ndarray, mode: Whitening, spacing: int) -> int:
     """From a trail of shape (times, walkers, quantities), taken every `spacing` moves."""
+    gaps = trail - mode.centre  # an angle that keeps winding has forgotten all the same
+    gaps[..., mode.angles] -= mode.periods * np.round(gaps[..., mode.angles] / mode.periods)
     # Ranks keep one far walker from deciding. Distances from the median show a slow spread.
-    flat = trail.reshape(-1, trail.shape[-1])
+    flat = gaps.reshape(-1, trail.shape[-1])
     ranks = flat.argsort(0).argsort(0) / len(flat) - 0.5
     features = np.hstack([ranks, np.abs(ranks)])
     features = ((features - features.mean(0)) / features.std(0)).reshape(*trail.shape[:2], -1)

@@ -144,8 +144,8 @@ class Surrogate(ABC):
                 - geometry.transform.log_jacobian(x)
             )
 
-    @classmethod
-    def precompile(cls, space: Space) -> None:  # noqa: B027
+    @classmethod  # noqa: B027
+    def precompile(cls, space: Space) -> None:
         """Called in a thread, while a slow model is busy with the first calls."""
 
     def _tempered(self, tempering: Tempering) -> Callable[[np.ndarray], np.ndarray]:

@@ -108,7 +108,7 @@ class Values(Differentiable):
                     starts, decay, z[rows], energy[rows], data.trust[rows], data, rng
                 )
             if (
-                dense := own & (energy < data.relevance.top + SETTINGS.fringe)
+                dense := own & (energy < data.relevance.top + data.relevance.fade)
             ).sum() > new.space.dim:
                 net = net._replace(support=_support(z[dense], energy[dense]))
             if walled:

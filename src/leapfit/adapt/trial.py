@@ -1,0 +1,133 @@
+"""A surrogate on trial: true calls at its own draws and in its tails, before it learns of them."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from ..core.calls import CHECK, EXPLORE
+from ..core.settings import SETTINGS
+from . import tail_checks
+from .economy import is_accurate, is_out_of_calls, repays_no_more, round_size
+from .rounds import Asking, Context, ask, together
+from .state import Trial, WarmUp
+from .tail_checks import Ends, Record
+
+_BLOCKED_ERROR = 2.0  # nats: what a draw with no value counts for in the surrogate's error
+
+
+class Hearing(NamedTuple):
+    trial: Trial
+    ends: Record
+    blind: np.ndarray  # the ids of those checks
+    usual_error: float  # without the few large errors, which a refit removes
+    cost: int
+
+
+def put_on_trial(state: WarmUp, ends: Ends, context: Context) -> Asking[Hearing]:
+    proposal, calls, rng, noise = state.proposal, context.calls, context.rng, state.findings.noise
+
+    def errors_at(ids: np.ndarray) -> np.ndarray:
+        return proposal.log_weights(calls.points[ids], context.values(ids), proposal.plain)
+
+    def paid(ids: np.ndarray) -> np.ndarray:
+        """What the prior rules out costs no call, and approximate draws avoid it too."""
+        return ids[calls.rows["called"][ids] & np.isfinite(calls.rows["log_prior"][ids])]
+
+    draws, chosen, each, others = _allot(state, ends, context)
+    checks = tail_checks.plan(proposal, ends, chosen, each, others, context)
+    tried, checked = yield from together(
+        [ask(proposal.draw(draws, rng), EXPLORE), ask(checks.x, CHECK)]
+    )
+    record, blind = ends.reopened(state.ends, tried), checks.kinds == tail_checks.BLIND
+    record, missing_mass, outliers = tail_checks.judge(
+        proposal, ends, record, checks, context.values(checked), errors_at(tried), noise
+    )
+    gap = bool(outliers[blind].any()) or tail_checks.lacks_mass(missing_mass)
+
+    errors, opened = errors_at(paid(tried)), ends.open(record)
+    if context.approximate:
+        # Every call counts, so the error is measured in full only if the surrogate may be the last.
+        hopeful = not gap and not len(opened) and is_accurate(_error(errors), noise)
+        lacking = min(SETTINGS.fewest_trials - draws, context.calls_left)
+        if lacking > 0 and (hopeful or is_out_of_calls(state, context)):
+            tried = np.r_[tried, (yield from ask(proposal.draw(lacking, rng), EXPLORE))]
+            errors, record = errors_at(paid(tried)), ends.reopened(record, tried)
+    elif not gap and _lacks_only_evidence(state, record, opened, errors, context):
+        each = int(np.clip(draws // len(opened), 8, 24))
+        record = yield from tail_checks.settle(
+            proposal, ends, record, each, errors_at(tried), noise, context
+        )
+
+    passed = not gap and not len(ends.open(record)) and len(tried) >= SETTINGS.fewest_trials
+    blocked = float(np.isinf(errors_at(tried)).mean())
+    trial = Trial(
+        tried, _acceptance(errors, noise), _error(errors), blocked, missing_mass, gap, passed
+    )
+    return Hearing(trial, record, checked[blind], _usual_error(errors), draws + len(checked))
+
+
+def _lacks_only_evidence(
+    state: WarmUp, record: Record, opened: np.ndarray, errors: np.ndarray, context: Context
+) -> bool:
+    """Whether a few more calls at the open ends, with no refit, may end warm-up."""
+    few = 0 < len(opened) <= len(errors) / 8 and not record.failures[opened].any()
+    return few and repays_no_more(state, _acceptance(errors, state.findings.noise), context)
+
+
+def _allot(state: WarmUp, ends: Ends, context: Context) -> tuple[int, np.ndarray, int, int]:
+    """The calls of a round: draws, the ends to check and the calls for each, and other checks."""
+    size, left, noise = round_size(state, context), context.calls_left, state.findings.noise
+    opened, exact = context.rng.permutation(ends.open(state.ends)), not context.approximate
+    # The better the surrogate, the fewer calls it takes to prove an end.
+    evidence = math.log(SETTINGS.lost_ridge / np.clip(2 * state.expected_error, 0.005, 1))
+    each = max(math.ceil(SETTINGS.end_evidence / evidence), 2)
+    if not exact:
+        decisive = is_accurate(state.expected_error, noise)
+        decisive |= left < SETTINGS.fewest_trials + each * len(opened) + 2 * size
+        left -= min(SETTINGS.fewest_trials - min(size // 2, SETTINGS.fewest_trials), left // 2)
+    else:
+        error = math.sqrt(max(state.expected_error**2 - noise**2, 0))
+        decisive = repays_no_more(state, 2 * stats.norm.sf(error / math.sqrt(2)), context)
+    # A round that could be the last checks every open end. Another spends only a share on them.
+    draws = min(max(size // 2, SETTINGS.fewest_trials * decisive * exact), left)
+    each = int(
+        np.clip(size // (3 * max(len(opened), 2)), each if decisive else 2 + (size > 64), 12)
+    )
+    share = max(size // 3 // each, 1)
+    chosen = np.r_[opened, ends.closed(state.ends)[: share // 2]][
+        : max(share, len(opened) * decisive)
+    ]
+    chosen = chosen[: (left - draws) // each]
+    others = max(size - draws - each * len(chosen), size // 8)
+    if decisive and exact:
+        others = max(others, SETTINGS.fewest_checks)
+    return draws, chosen, each, min(others, left - draws - each * len(chosen))
+
+
+def _acceptance(log_weights: np.ndarray, noise: float) -> float:
+    if not np.isfinite(log_weights).any():
+        return 0.0
+    weights = np.sort(np.exp(log_weights - log_weights.max()))
+    smaller = 2 * weights @ np.arange(len(weights))[::-1] / max(len(weights) - 1, 1)
+    return float(min(smaller / weights.sum() / (2 * stats.norm.sf(noise / math.sqrt(2))), 1))
+
+
+def _usual_error(log_weights: np.ndarray) -> float:
+    finite = log_weights[np.isfinite(log_weights)]
+    return (
+        1.25 * float(np.abs(finite - np.median(finite)).clip(0, 2).mean())
+        if len(finite) > 1
+        else math.inf
+    )
+
+
+def _error(log_weights: np.ndarray) -> float:
+    finite = log_weights[np.isfinite(log_weights)]
+    if len(finite) < 2:
+        return math.inf
+    blocked = 1 - len(finite) / len(log_weights)
+    return math.sqrt((1 - blocked) * finite.var(ddof=1) + blocked * _BLOCKED_ERROR**2)
