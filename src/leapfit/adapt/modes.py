@@ -114,10 +114,9 @@ class ModeFinder:
             )  # fmt: skip
         (u,), (value,) = self.locate(np.array([id]))
         steps = np.diag(0.1 * rough_scale(self.space, context.calls.points[id]))
-        # Warm-up goes along a ridge faster than this does. But a search must tell modes apart.
-        enough = SETTINGS.small_gain * (1 if context.problem.multimodal else 4)
+        alone = not context.problem.multimodal
         search = maximise(
-            u, value, steps, self.space.period, self.noise, budget, self._leads_to_known, enough
+            u, value, steps, self.space.period, self.noise, budget, self._leads_to_known, alone
         )
         return answered(search, context, transform)
 

@@ -52,9 +52,9 @@ def maximise(
     noise: float,
     budget: float,
     stop: Stop | None = None,
-    enough: float = SETTINGS.small_gain,
+    alone: bool = False,
 ) -> Search[Mode | None]:
-    """With about `budget` points. A gain of under `enough` nats ends it.
+    """With about `budget` points. One that runs `alone`, not in a search, saves waves over calls.
 
     Gives None where `stop` says that the way is known.
     The mode returned is the one with most mass along the way, not the highest: the highest point
@@ -64,7 +64,8 @@ def maximise(
     if noise:  # one lucky value would pass for a sharp peak along every axis
         repeats = yield np.tile(centre, (_REPEATS, 1))
         value = float(np.median(np.r_[value, repeats[np.isfinite(repeats)]]))
-    pairs, always = dim * (dim - 1) // 2, dim < 6 or (math.isinf(budget) and dim < 20)
+    pairs = dim * (dim - 1) // 2
+    always = dim < (20 if math.isinf(budget) else 10 if alone else 6)  # a Hessian every time
     best, most_mass, endless = None, -math.inf, np.zeros(dim, dtype=bool)
     last: tuple[np.ndarray, Differences] | None = None
     since_hessian, since_better, stalled = 0, 0, False
@@ -100,7 +101,8 @@ def maximise(
 
         slope = np.where(found.slope * found.blocked > 0, 0, found.slope)
         direction = root @ (slope @ shape)
-        gain, small = 0.0, max(enough, 2 * noise)
+        # Warm-up goes along a ridge faster than this does. But a search must tell modes apart.
+        gain, small = 0.0, max(SETTINGS.small_gain * (4 if alone else 1), 2 * noise)
         if (promised := 0.5 * np.sum((slope @ shape) ** 2)) > small:
             length, gain = yield from _line_search(centre, value, direction)
             if noise and gain:  # the best of several noisy values is too high
@@ -216,7 +218,8 @@ def _differences(
         size = np.maximum(np.abs(ahead + behind), blocked * (ahead - behind) / 2)
         size = np.where(np.isfinite(ahead + behind), size, np.inf)
         # Noise passes for curvature unless the step is long enough to rise well above it.
-        short = (size < max(drop / _TOLERANCE, 7 * noise)) & (measured < limit)
+        least = drop / _TOLERANCE ** (2 if with_pairs else 1)  # not worth two more waves
+        short = (size < max(least, 7 * noise)) & (measured < limit)
         long = size > drop * _TOLERANCE
         too_short, too_long = (
             np.where(short, measured, too_short),

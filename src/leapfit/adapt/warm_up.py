@@ -105,7 +105,11 @@ def resample(state: WarmUp, context: Context) -> np.ndarray | None:
 def _follow_ridges(state: WarmUp, ends: tail_checks.Ends, context: Context) -> Asking[WarmUp]:
     """With true calls, from the ends that keep failing their checks."""
     proposal, dim = state.proposal, context.problem.space.dim
-    stubborn = np.intersect1d(np.flatnonzero(state.ends.failures >= 3), ends.open(state.ends))
+    # Rounds gain little on a thread that needs straightening, so less patience is due.
+    patience = SETTINGS.stubborn_end / (2.5 if proposal.geometry.transform.straightening else 1)
+    stubborn = np.intersect1d(
+        np.flatnonzero(state.ends.failures >= patience), ends.open(state.ends)
+    )
     # An emulator extrapolates well enough without, and noise would swamp the differences.
     if not len(stubborn) or context.comparison or state.findings.noise > 0.1 or not can_follow(dim):
         return state

@@ -72,6 +72,8 @@ class Settings:
     """Nats: how widely errors scatter at a false end, where the surrogate has left the ridge."""
     end_evidence: float = 5.5
     """Log odds against that. Each end is tried in many rounds, and one lucky pass would do harm."""
+    stubborn_end: int = 7
+    """Failures before true calls follow a ridge, which takes as many waves as a dozen rounds."""
     underrated: float = 2.0
     """Nats, on top of the usual error, from which a chain would seldom come and slowly go."""
     fringe: float = 3.0
