@@ -72,7 +72,7 @@ def test_an_unfinished_run_warns_and_the_same_script_goes_on(tmp_path):
     guess = {"x0": {"a": 0.5, "angle": 1.0}, "use_ratio": False}
     Datum.calls = 0
     with pytest.warns(leapfit.LeapfitWarning, match="NOT converged"):
-        short = run(str(tmp_path), max_evals=400, **guess)
+        short = run(str(tmp_path), max_evals=400, ess=1_000, **guess)
     assert not short.meta_data["leapfit"]["converged"]
     whole = run(str(tmp_path), **guess)
     assert whole.meta_data["leapfit"]["converged"]
