@@ -1,4 +1,4 @@
-"""A Cobaya model as functions that workers can call: whole, or cut between theory and likelihood."""
+"""A Cobaya model as functions for workers to call: whole, or cut between theory and likelihood."""
 
 from __future__ import annotations
 
