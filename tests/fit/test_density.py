@@ -40,6 +40,9 @@ def assert_draws_follow(model, masses, first, second):
 
 
 def test_bce_improves_on_the_base_at_sharp_edges(modes):
+    fresh = modes.draw(np.random.default_rng(1), 5000)
+    gains = modes.model.log_pdf(fresh) - without_networks(modes.model).log_pdf(fresh)
+    assert gains.mean() > max(0.005, 4 * gains.std() / len(gains) ** 0.5)
     assert modes.model.gain > 0.005
     assert divergence(modes) < 0.05
 
@@ -92,6 +95,15 @@ def test_gradient_and_energy_match_log_pdf(cylinder):
         with jax.enable_x64(double):
             energy = float(jax.jit(lambda x: model.energy(x))(points[0]))
         assert -energy == pytest.approx(model.log_pdf(points[0]), abs=tolerance)
+
+
+def test_a_row_scores_the_same_alone_as_in_a_table(modes, cylinder):
+    """A lone point is scored by compiled code, and a short table in NumPy."""
+    for case in modes, cylinder:
+        points = case.draw(np.random.default_rng(4), 8)
+        points[:4] *= [[-1, 1], [1e3, 1], [1e250, 1], [np.inf, 1]]
+        alone = [case.model.log_pdf(point) for point in points]
+        np.testing.assert_allclose(case.model.log_pdf(points), alone, 1e-10)
 
 
 def test_columns_are_matched_by_name(modes):

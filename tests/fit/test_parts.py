@@ -87,7 +87,7 @@ def test_an_objective_recovers_what_a_gaussian_base_misses(objective):
     truth, losses = stats.norm.pdf(grid, [-0.85, 0.85], 0.5).mean(1), []
     for tilt in tilting.final, None:
         energy, error = normalised(coordinates, turn, gaussian, tilt, sample.size, rng)
-        heights = np.exp(-Batched(energy).values(grid))
+        heights = np.exp(energy.log_pdf(grid))
         assert heights.sum() / 100 == pytest.approx(1, abs=4 * error + 1e-3)
         losses.append(special.rel_entr(truth, heights).sum() / 100)
     assert losses[0] < 0.02 < 0.05 < losses[1]

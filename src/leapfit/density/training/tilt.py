@@ -125,7 +125,7 @@ def _designs(sample: Sample, base: Base, asked: bool) -> list[Design]:
 def _fit_design(
     design: Design, task: Task, judge: Judge, watch: Watch, rng: np.random.Generator
 ) -> tuple[Training, Candidate]:
-    """The first run, and the energy. A correction that helps much is trained again, and averaged."""
+    """The first run, and the energy. A correction that helps much is averaged with others."""
     runs = fit_networks(design, task, judge, watch, rng)
     first = next(runs)
     candidate = first.energy.candidate()
