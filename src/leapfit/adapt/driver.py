@@ -32,7 +32,9 @@ def run_round(state: State, context: Context) -> Asking[State]:
         state = begin_warm_up(context, findings, transform, modes)
         return _approximation(state, context) or state
     if isinstance(state, Approximation):
-        if not context.approximate or not _is_over(state.warm_up, context):
+        if not context.approximate:  # exact draws want a bolder surrogate, which needs a trial
+            return replace(state.warm_up, trial=None, stale=True, expected_error=0.0)
+        if not _is_over(state.warm_up, context):
             return state.warm_up
         short = context.ess < context.ess_wanted or is_good_enough(state.warm_up, context)
         return extended(state, context) if short and state.extensions < MOST_EXTENSIONS else state
@@ -49,7 +51,7 @@ def _warm_up(state: WarmUp, context: Context) -> Asking[State]:
     if context.calls_left <= 0:
         return state
     state, checked = yield from warm_up_round(state, context)
-    if is_good_enough(state, context) and not context.approximate:
+    if is_good_enough(state, context) and not context.approximate and not context.earlier:
         checked = np.r_[checked, (yield from probe(state, checked, context))]
     state, _ = yield from _look_for_modes(state, checked, context)
     return _approximation(state, context) or state

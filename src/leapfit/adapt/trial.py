@@ -50,17 +50,21 @@ def put_on_trial(state: WarmUp, ends: Ends, context: Context) -> Asking[Hearing]
 
     errors, opened = errors_at(paid(tried)), ends.open(record)
     if context.approximate:
-        # Every call counts, so the error is measured in full only if the surrogate may be the last.
-        hopeful = not gap and not len(opened) and is_accurate(_error(errors), noise)
-        lacking = min(SETTINGS.fewest_trials - draws, context.calls_left)
-        if lacking > 0 and (hopeful or is_out_of_calls(state, context)):
-            tried = np.r_[tried, (yield from ask(proposal.draw(lacking, rng), EXPLORE))]
-            errors, record = errors_at(paid(tried)), ends.reopened(record, tried)
-    elif not gap and _lacks_only_evidence(state, record, opened, errors, context):
-        each = int(np.clip(draws // len(opened), 8, 24))
+        final = is_accurate(_error(errors), noise)
+    else:
+        final = repays_no_more(state, _acceptance(errors, noise), context)
+    # An end that only lacks evidence needs more calls, and no refit.
+    if final and not gap and 0 < len(opened) <= draws / 8 and not record.failures[opened].any():
+        each = int(np.clip(draws // len(opened), 4, 24))
         record = yield from tail_checks.settle(
             proposal, ends, record, each, errors_at(tried), noise, context
         )
+    # A small round measures the error in full only if the surrogate may be the last.
+    hopeful = final and not gap and not len(ends.open(record))
+    lacking = min(SETTINGS.fewest_trials - draws, context.calls_left)
+    if lacking > 0 and (hopeful or is_out_of_calls(state, context)):
+        tried = np.r_[tried, (yield from ask(proposal.draw(lacking, rng), EXPLORE))]
+        errors, record = errors_at(paid(tried)), ends.reopened(record, tried)
 
     passed = not gap and not len(ends.open(record)) and len(tried) >= SETTINGS.fewest_trials
     blocked = float(np.isinf(errors_at(tried)).mean())
@@ -68,14 +72,6 @@ def put_on_trial(state: WarmUp, ends: Ends, context: Context) -> Asking[Hearing]
         tried, _acceptance(errors, noise), _error(errors), blocked, missing_mass, gap, passed
     )
     return Hearing(trial, record, checked[blind], _usual_error(errors), draws + len(checked))
-
-
-def _lacks_only_evidence(
-    state: WarmUp, record: Record, opened: np.ndarray, errors: np.ndarray, context: Context
-) -> bool:
-    """Whether a few more calls at the open ends, with no refit, may end warm-up."""
-    few = 0 < len(opened) <= len(errors) / 8 and not record.failures[opened].any()
-    return few and repays_no_more(state, _acceptance(errors, state.findings.noise), context)
 
 
 def _allot(state: WarmUp, ends: Ends, context: Context) -> tuple[int, np.ndarray, int, int]:
@@ -93,7 +89,7 @@ def _allot(state: WarmUp, ends: Ends, context: Context) -> tuple[int, np.ndarray
         error = math.sqrt(max(state.expected_error**2 - noise**2, 0))
         decisive = repays_no_more(state, 2 * stats.norm.sf(error / math.sqrt(2)), context)
     # A round that could be the last checks every open end. Another spends only a share on them.
-    draws = min(max(size // 2, SETTINGS.fewest_trials * decisive * exact), left)
+    draws = min(size // 2, left)
     each = int(
         np.clip(size // (3 * max(len(opened), 2)), each if decisive else 2 + (size > 64), 12)
     )
@@ -104,7 +100,7 @@ def _allot(state: WarmUp, ends: Ends, context: Context) -> tuple[int, np.ndarray
     chosen = chosen[: (left - draws) // each]
     others = max(size - draws - each * len(chosen), size // 8)
     if decisive and exact:
-        others = max(others, SETTINGS.fewest_checks)
+        others = max(others, SETTINGS.fewest_checks - len(context.calls) // 6)
     return draws, chosen, each, min(others, left - draws - each * len(chosen))
 
 

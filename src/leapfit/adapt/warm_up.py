@@ -194,7 +194,7 @@ def _data(
     return Data(
         calls.points[ids], context.values(ids), np.where(reused[ids], findings.trust, 1.0), recent,
         ids, calls.outputs, relevance, pool, calls.points[chains], findings.noise,
-        trial.blocked if trial else 0.0,
+        trial.blocked if trial else 0.0, context.approximate,
     )  # fmt: skip
 
 

@@ -81,7 +81,7 @@ class Settings:
     missing_mass: float = 0.01
     """The share of the posterior that may be underrated."""
     fewest_checks: int = 32
-    """Tempered and blind, in a round that may end warm-up. An easy posterior gets no others."""
+    """Tempered and blind, for a posterior so easy that its first round may be its last."""
     sampling_checks: float = 0.03
     """Of the calls while draws are kept, so that a longer run is also better checked."""
     vast_growth: float = 100.0

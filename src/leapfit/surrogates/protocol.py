@@ -47,6 +47,7 @@ class Data(NamedTuple):
     chains: np.ndarray  # (chains, n, d): warm-up's draws, if the surrogate has a move of its own
     noise: float  # the standard deviation of a value
     blocked: float  # the share of the surrogate's latest draws that had no value
+    approximate: bool = False  # its own draws will be the answer, with no true call to reject them
 
     def typical(self, geometry: Geometry) -> np.ndarray:
         """The recent points of high density."""

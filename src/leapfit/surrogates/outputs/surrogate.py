@@ -31,7 +31,7 @@ class Patch:
     """The emulator around one mode."""
 
     regression: Regression
-    trusted: float  # the variance of the regression at which it is wrong by about a nat
+    trusted: float  # the variance of the regression from which its outputs are discounted
     barred: np.ndarray  # calls that it takes for good ones, though they failed or were hopeless
 
     def penalty(self, inputs: Inputs) -> np.ndarray | float:
@@ -124,7 +124,7 @@ class Emulator(Surrogate):
 
     @property
     def microseconds(self) -> float:
-        return (50 + self._size / 100) * self.walk.moves
+        return (25 + self._size / 100) * self.walk.moves
 
     @property
     def least_round(self) -> int:
@@ -200,7 +200,9 @@ class Emulator(Surrogate):
             self._inputs(typical), period, tested, loss, start,
         )  # fmt: skip
         variances = regression.left_out_variances()[tested]
-        trusted = np.quantile(variances / np.maximum(errors(left_out), 1e-4) ** 2, 0.2)
+        # Exact draws suffer more from mass that it lacks than from mass that it invents.
+        level, error = (0.2, 1) if data.approximate else (0.5, 5)
+        trusted = np.quantile(variances * (error / np.maximum(errors(left_out), 1e-4)) ** 2, level)
         # While it is unsure everywhere, it must still propose somewhere.
         trusted = max(trusted, 4 * np.median(regression.predict(self._inputs(typical[:64]))[1]))
         patch = Patch(regression, float(trusted), np.empty((0, 0)))
