@@ -77,8 +77,10 @@ def sampling_round(state: Sampling, context: Context) -> Asking[tuple[Sampling, 
     )
     earlier = state.warm_up.trial.missing_mass  # of the same surrogate
     pooled = missing[0] + earlier[0], missing[1] + earlier[1]
+    # Chains still come to a place that is mildly underrated, and their ESS shows the cost.
+    unreachable = bool((outcome.surprises > 2 * SETTINGS.underrated).any())
     record = ends.reopened(state.warm_up.ends, np.unique(state.draws))
-    gap = state.gap or bool(outcome.outliers.any()) or tail_checks.lacks_mass(pooled)
+    gap = state.gap or unreachable or tail_checks.lacks_mass(pooled)
     if not gap and state.warm_up.trial.passed and len(ends.open(record)):
         record = yield from tail_checks.settle(proposal, ends, record, 12, usual, noise, context)
         gap, state = (

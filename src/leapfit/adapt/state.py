@@ -32,7 +32,9 @@ class Trial(NamedTuple):
     acceptance: float  # of such draws as independent proposals, over the best that noise allows
     error: float  # the standard deviation of log p - log q at them
     blocked: float  # the share that had no value
-    missing_mass: tuple[float, int]  # summed over the tempered checks; their number
+    missing_mass: tuple[
+        float, int
+    ]  # summed over the tempered checks; the draws that they stand for
     gap: bool  # the tail checks found mass that it lacks
     passed: bool  # they did not, and every end has been checked
 

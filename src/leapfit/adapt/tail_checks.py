@@ -26,6 +26,7 @@ from .proposal import Proposal
 from .rounds import Asking, Context
 
 _WILD = 4.0  # nats: a tip that is worse only wastes a call, and need not outweigh the others
+_CANDIDATES = 256  # tempered draws, of which the most doubtful are called
 TIP, BEYOND, TEMPERED, BLIND = range(4)
 
 
@@ -52,8 +53,10 @@ class Record(NamedTuple):
 
 class Outcome(NamedTuple):
     ends: Record
-    missing_mass: tuple[float, int]  # summed over the tempered checks; their number
-    outliers: np.ndarray  # the other checks that were as dense as the bulk, and badly underrated
+    missing_mass: tuple[
+        float, int
+    ]  # summed over the tempered checks; the draws that they stand for
+    surprises: np.ndarray  # of the other checks as dense as the bulk: nats underrated, or else 0
 
 
 class Ends:
@@ -160,7 +163,7 @@ def plan(
     """`each` calls at each of the ends `chosen`, and `others` that are tempered or blind."""
     rng, geometry = context.rng, proposal.geometry
     blind = others // (4 if context.approximate else 2)
-    rows = rng.permutation(len(proposal.hot_pool))[: max(256, 2 * others)]
+    rows = rng.permutation(len(proposal.hot_pool))[: max(_CANDIDATES, 2 * others)]
     tempered = min(others - blind, len(rows))
     blind = others - tempered
     called = np.flatnonzero(context.calls.rows["called"])[-2_000:]
@@ -200,7 +203,8 @@ def judge(
     true = proposal.geometry.energies(checks.x, values) + middle
     predicted = proposal.surrogate.energy(proposal.geometry.unconstrain(checks.x))
     errors = proposal.plain(predicted) - true
-    underrated = proposal.cool(predicted) - true > SETTINGS.underrated + 2.5 * scatter
+    surprises = proposal.cool(predicted) - true - 2.5 * scatter
+    underrated = surprises > SETTINGS.underrated
 
     (checked, evidence, failures), positions = map(np.copy, record), ends.positions(checks.x)
     tolerance = SETTINGS.end_tolerance + scatter
@@ -230,11 +234,12 @@ def judge(
     known = np.logaddexp.reduce(proposal.hot(pool) - proposal.plain(pool)) - math.log(len(pool))
     tempered = checks.kinds == TEMPERED
     missing = np.exp(proposal.hot(predicted) - true - known)[tempered & underrated].sum()
-    outliers = underrated & (true < relevance.top)
+    # They were picked as suspects, so they stand for more draws than their number, if not for all.
+    worth = round(math.sqrt(tempered.sum() * max(_CANDIDATES, tempered.sum())))
     return Outcome(
         Record(checked, evidence, failures),
-        (float(missing), int(tempered.sum())),
-        outliers & ~tempered,
+        (float(missing), worth),
+        np.where((true < relevance.top) & ~tempered, surprises, 0),
     )
 
 

@@ -43,10 +43,12 @@ def put_on_trial(state: WarmUp, ends: Ends, context: Context) -> Asking[Hearing]
         [ask(proposal.draw(draws, rng), EXPLORE), ask(checks.x, CHECK)]
     )
     record, blind = ends.reopened(state.ends, tried), checks.kinds == tail_checks.BLIND
-    record, missing_mass, outliers = tail_checks.judge(
+    record, missing_mass, surprises = tail_checks.judge(
         proposal, ends, record, checks, context.values(checked), errors_at(tried), noise
     )
-    gap = bool(outliers[blind].any()) or tail_checks.lacks_mass(missing_mass)
+    gap = bool((surprises[blind] > SETTINGS.underrated).any()) or tail_checks.lacks_mass(
+        missing_mass
+    )
 
     errors, opened = errors_at(paid(tried)), ends.open(record)
     if context.approximate:

@@ -24,7 +24,7 @@ surrogate transition. For larger `n` it is a multiple-proposal step (Tjelmeland 
 (Andrieu and Roberts 2009).
 
 *Balanced subsampling* grows a path 2, 4 or 8 times as long, and splits it into groups of `n + 1`
-that match in every mean and variance. Only the group that holds the current state is called. The
+that match in centre and spread. Only the group that holds the current state is called. The
 split is not told which point that is, so within the group its place still follows the weights.
 """
 
@@ -34,6 +34,7 @@ from collections.abc import Callable, Generator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 # From a row for each chain, to the rows that K moves them to, and log K(y, x) - log K(x, y).
 Move = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -102,12 +103,11 @@ def _turn(log_weights: np.ndarray, place: np.ndarray, rng: np.random.Generator) 
 
 
 def _balanced_halves(paths: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The places in each half, after swaps that bring the halves' moments together."""
-
-    def standard(values: np.ndarray) -> np.ndarray:
-        return np.nan_to_num((values - values.mean((0, 1))) / values.std((0, 1)))
-
-    features = np.concatenate([z := standard(paths), standard(z**2)], axis=-1)
+    """The places in each half, after swaps that bring the halves' centres and spreads together."""
+    # By ranks: to offset one far point in a variance, all the others would have to be too central.
+    flat = paths.reshape(-1, paths.shape[-1])
+    scores = ndtri((flat.argsort(0).argsort(0) + 0.5) / len(flat)).reshape(paths.shape)
+    features = np.concatenate([scores, np.abs(scores) + scores**2 / 4], axis=-1)
     chains, count, _ = features.shape
     rows = np.arange(chains)
     first, second = np.split(rng.permuted(np.tile(np.arange(count), (chains, 1)), axis=1), 2, 1)
