@@ -34,13 +34,11 @@ def report(name, slept, wall):
     )
 
 
-def measure_leapfit(dim, chains, seed):
+def measure_leapfit(dim, seed):
     began, cpu = time.time(), time.process_time()
-    result = leapfit.sample(
-        slow_banana, np.ones(dim), chains=chains, workers=WORKERS, seed=seed, progress=False
-    )
+    result = leapfit.sample(slow_banana, np.ones(dim), workers=WORKERS, seed=seed, progress=False)
     wall, calls = time.time() - began, result.calls()
-    report(f"leapfit, {chains} chains", calls["blob"].to_numpy(), wall)
+    report("leapfit", calls["blob"].to_numpy(), wall)
     # The sampler thinks while no call is in flight.
     ends = (calls["finished"] - calls["finished"].min()).dt.total_seconds().to_numpy()
     order = np.argsort(starts := ends - calls["seconds"].to_numpy())
@@ -70,9 +68,9 @@ def measure_emcee(dim, walkers, steps):
 if __name__ == "__main__":
     dim = int(sys.argv[1]) if sys.argv[1:] else 8
     spawn = multiprocessing.get_context("spawn")
-    for chains, seed in [(2 * WORKERS, 0), (2 * WORKERS, 1), (2 * WORKERS, 2), (WORKERS, 1)]:
+    for seed in range(3):
         # A fresh process each time, so that every run pays for compiling.
-        (run := spawn.Process(target=measure_leapfit, args=(dim, chains, seed))).start()
+        (run := spawn.Process(target=measure_leapfit, args=(dim, seed))).start()
         run.join()
     measure_emcee(dim, walkers=max(2 * WORKERS, 2 * dim), steps=20)
     measure_emcee(dim, walkers=8 * WORKERS, steps=6)

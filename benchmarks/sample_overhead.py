@@ -13,7 +13,7 @@ import numpy as np
 
 import leapfit
 
-RUNS = [(8, 4_000), (8, 40_000), (50, 10_000), (50, 100_000)]
+RUNS = [(8, 4_000), (8, 40_000), (50, 20_000)]
 
 
 def log_prob(x):

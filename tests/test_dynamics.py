@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from leapfit.mcmc.hmc import hmc_step, metropolis, trajectory
+from leapfit.mcmc.hmc import metropolis, trajectory
 from leapfit.mcmc.leapfrog import leapfrog, place
 
 
@@ -59,9 +59,9 @@ def test_hmc_moments(root, accept):
         return (x - mean) @ precision @ (x - mean) / 2
 
     def step(particle, key):
-        if accept:
-            return hmc_step(key, energy, particle, 1.1, 2, root)
-        return trajectory(energy, particle, jax.random.normal(key, (2,)), 1.1, 2, root)
+        first, second = jax.random.split(key)
+        moved = trajectory(energy, particle, jax.random.normal(first, (2,)), 1.1, 2, root)
+        return metropolis(particle, *moved, jax.random.uniform(second)) if accept else moved
 
     def chain(keys):
         return jax.lax.scan(step, place(energy, jnp.zeros(2)), keys)[0].position

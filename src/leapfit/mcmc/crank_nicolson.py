@@ -40,7 +40,9 @@ class CrankNicolson:
         rng: np.random.Generator,
     ) -> tuple[CrankNicolson, np.ndarray]:
         """Walk and refit until the walkers stop spreading. Also gives their last places."""
-        mixture = Mixture.fit(geometry, starts, rng, earlier and earlier.mixture, reorder=False)
+        mixture = Mixture.fit(
+            geometry, starts, rng, earlier.mixture if earlier else None, reorder=False
+        )
         walk = replace(earlier, mixture=mixture) if earlier else cls(mixture)
         u, entropies = starts[rng.integers(len(starts), size=_WALKERS)], [-np.inf, -np.inf]
         anchors = np.unique(starts, axis=0)  # or else a stretch that the walkers leave is lost
@@ -83,7 +85,7 @@ class CrankNicolson:
         log_weights = -target(u) - np.logaddexp.reduce(parts)
         for move in range(1, moves * snapshots + 1):
             labels, new = mixture.draw_standard(count, rng)
-            local = rng.random(count) < 0.5
+            local = np.less(rng.random(count), 0.5)
             # A Student-t is a Gaussian of random variance: draw the label and that, then step.
             own = np.argmax(parts + rng.gumbel(size=parts.shape), axis=0)
             old = z[own, walkers]

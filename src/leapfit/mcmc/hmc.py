@@ -1,10 +1,10 @@
-"""One Hamiltonian Monte Carlo move for one chain. `jax.vmap` makes it many."""
+"""The two halves of a Hamiltonian Monte Carlo move, for one chain. `jax.vmap` makes it many."""
 
 from __future__ import annotations
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float
 
 from .leapfrog import Particle, Potential, leapfrog
 
@@ -30,19 +30,3 @@ def metropolis(
     chance = jnp.where(sound, jnp.exp(jnp.minimum(log_ratio, 0)), 0)
     choose = lambda new, old: jnp.where(uniform < chance, new, old)  # noqa: E731
     return jax.tree.map(choose, proposed, current), chance
-
-
-def hmc_step(
-    key: PRNGKeyArray,
-    energy: Potential,
-    particle: Particle,
-    step_size: ArrayLike,
-    steps: ArrayLike,
-    root: Float[Array, "d d"] | None = None,
-) -> tuple[Particle, Float[Array, ""]]:
-    """A move that is reversible for `exp(-energy)`, and its acceptance probability."""
-    momentum_key, accept_key = jax.random.split(key)
-    position = particle.position
-    momentum = jax.random.normal(momentum_key, position.shape, position.dtype)
-    end, log_ratio = trajectory(energy, particle, momentum, step_size, steps, root)
-    return metropolis(particle, end, log_ratio, jax.random.uniform(accept_key))

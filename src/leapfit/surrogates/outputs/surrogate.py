@@ -108,7 +108,8 @@ class Emulator(Surrogate):
     ) -> np.ndarray:
         """Greedily, the calls that most reduce the emulator's variance over the posterior."""
         owners, inputs = self.geometry.owners(u), self._inputs(self.geometry.constrain(u))
-        covariance, chosen = np.zeros((len(u), len(u))), []
+        covariance = np.zeros((len(u), len(u)))
+        chosen: list[int] = []
         for k, patch in enumerate(self.patches):
             own = np.flatnonzero(owners == k)
             covariance[np.ix_(own, own)] = patch.regression.covariance(inputs.take(own))
