@@ -26,14 +26,15 @@ def with_cube(parameters):
     return {**parameters, "cube": parameters["a"] ** 3}
 
 
-def run(folder, **options):
+def run(folder, constrained=True, **options):
     """`a` is held above 0 by a constraint, and the angle's posterior straddles its ends."""
     priors = {
         "a": prior.Normal(0, 1),
         "angle": prior.Uniform(0, 2 * np.pi, boundary="periodic"),
         "offset": 0.25,
-        "cube": prior.Constraint(0, np.inf),
     }
+    if constrained:
+        priors["cube"] = prior.Constraint(0, np.inf)
     priors = prior.PriorDict(priors, conversion_function=with_cube)
     return bilby.run_sampler(Datum(), priors, sampler="leapfit", outdir=folder, **QUICK | options)
 
@@ -69,7 +70,7 @@ def test_the_saved_result_has_each_draws_values_and_the_verdict(finished):
 
 
 def test_an_unfinished_run_warns_and_the_same_script_goes_on(tmp_path):
-    guess = {"x0": {"a": 0.5, "angle": 1.0}, "use_ratio": False}
+    guess = {"x0": {"a": 0.5, "angle": 1.0}, "use_ratio": False, "constrained": False}
     Datum.calls = 0
     with pytest.warns(leapfit.LeapfitWarning, match="NOT converged"):
         short = run(str(tmp_path), max_evals=400, ess=1_000, **guess)
