@@ -1,6 +1,7 @@
 """Held-out log-likelihood and time, for leapfit and its peers.
 
 python -m benchmarks.peers.fitting [ESTIMATOR ...]
+python -m benchmarks.peers.fitting time             only the table of times
 """
 
 import sys
@@ -28,6 +29,7 @@ REAL = {
     "grunfeld": lambda: sm.grunfeld.load_pandas().data[["invest", "value", "capital"]],
     "macrodata": lambda: sm.macrodata.load_pandas().data.iloc[:, 2:],
 }
+TIMED = "leapfit", "zuko"
 
 
 def split(table):
@@ -48,32 +50,34 @@ def fits(estimator, table):
     return [(estimator, settings, table) for settings in ESTIMATORS[estimator] if scored]
 
 
-def report():
-    leads, times = [], []
+def report_scores():
+    rows = []
     for table in SYNTHETIC | REAL:
-        found = {name: [recall(fit, *one) for one in fits(name, table)] for name in ESTIMATORS}
-        ours, *peers = (
-            max((np.array(one["scores"]) for one in tries), key=np.mean, default=None)
-            for tries in found.values()
+        means = (
+            [np.mean(recall(fit, *one)["scores"]) for one in fits(name, table)]
+            for name in ESTIMATORS
         )
-        shape, cells = " x ".join(map(str, split(table)[0].shape)), []
-        for lead in (None if theirs is None else ours - theirs for theirs in peers):
-            cells.append("" if lead is None else _with_error(lead, 3 if table in SYNTHETIC else 2))
-        leads.append([f"`{table}`", shape, f"{ours.mean():.2f}", *cells])
-        seconds = (f"{tries[0]['seconds']:.0f}" if tries else "" for tries in found.values())
-        times.append([f"`{table}`", *seconds])
-    publish("benchmarks.md", "fit", ["Table", "Training rows", *ESTIMATORS], leads)
-    publish("benchmarks.md", "fit time", ["Table", *ESTIMATORS], times)
+        shape = " x ".join(map(str, split(table)[0].shape))
+        rows.append([f"`{table}`", shape, *(f"{max(each):.2f}" if each else "" for each in means)])
+    publish("benchmarks.md", "fit", ["Table", "Training rows", *ESTIMATORS], rows)
 
 
-def _with_error(values, digits):
-    return f"{values.mean():+.{digits}f} ± {values.std() / len(values) ** 0.5:.{digits}f}"
+def report_times():
+    """The two take turns, so that a change in the machine's load falls on both."""
+    rows = []
+    for table in SYNTHETIC | REAL:
+        found = (measure(fit, *fits(name, table)[0], fresh_process=True) for name in TIMED)
+        rows.append([f"`{table}`", *(f"{one['seconds']:.1f}" for one in found)])
+    publish("benchmarks.md", "fit time", ["Table", *TIMED], rows)
 
 
 if __name__ == "__main__":
-    for estimator in sys.argv[1:] or ESTIMATORS:
-        for table in SYNTHETIC | REAL:
-            for one in fits(estimator, table):
-                measure(fit, *one, fresh_process=True)
-    if not sys.argv[1:]:
-        report()
+    if (asked := sys.argv[1:]) in ([], ["time"]):
+        report_times()
+    if asked != ["time"]:
+        for estimator in asked or ESTIMATORS:
+            for table in SYNTHETIC | REAL:
+                for one in fits(estimator, table):
+                    measure(fit, *one, fresh_process=True)
+    if not asked:
+        report_scores()
