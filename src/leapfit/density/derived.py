@@ -46,7 +46,9 @@ def marginal(
     names = tuple(whole.names[i] for i in sources)
     space = Space(whole.low[sources], whole.high[sources], whole.periodic[sources], names)
     sample = Sample(draws, weights, assign_folds(draws, weights, rng))
-    fit = fit_continuous(sample, space, Settings(progress, effort=0.5), rng)
+    # On a line, mixtures follow so many draws closely, and networks would take most of the time.
+    settings = Settings(progress, effort=0.5, base_only=len(sources) == 1)
+    fit = fit_continuous(sample, space, settings, rng)
     return fit.energy, fit.normaliser_error
 
 

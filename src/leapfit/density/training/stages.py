@@ -15,7 +15,7 @@ from .coordinates import choose_coordinates, mapped
 from .normaliser import normalised
 from .progress import FitProgress
 from .sample import Sample
-from .tilt import fit_tilt
+from .tilt import Tilting, fit_tilt
 from .values import Values, fit_to_values
 
 
@@ -24,6 +24,7 @@ class Settings(NamedTuple):
     objective: str = "bce"
     bijection: Bijection | None = None
     effort: float = 1.0
+    base_only: bool = False
 
 
 class Fit(NamedTuple):
@@ -41,7 +42,7 @@ def fit_continuous(
     rng: np.random.Generator,
     values: Values | None = None,
 ) -> Fit:
-    progress, objective, bijection, effort = settings
+    progress, objective, bijection, effort, base_only = settings
     _keep_freed_memory()
     with FitProgress(stages=4, shown=progress) as line:
         line.stage("Choosing coordinates")
@@ -51,7 +52,9 @@ def fit_continuous(
         sample = mapped(sample, coordinates, np.float32)
         line.stage("Fitting the base")
         base = fit_base(sample, turn, effort, line.watch, rng)
-        if values is None:
+        if base_only:
+            tilt = Tilting(None, None, 0.0, {})
+        elif values is None:
             line.stage(f"Training by {objective}")
             tilt = fit_tilt(sample, turn, base, objective, bijection, effort, line.watch, rng)
         else:
