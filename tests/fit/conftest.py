@@ -3,6 +3,7 @@
 from dataclasses import replace
 from types import SimpleNamespace
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +16,15 @@ def without_networks(model):
     """The model's base alone. Where there are bounds, any mass past them is not made up for."""
     bare = replace(model.energy.continuous, tilt=None, log_normaliser=np.zeros(()))
     return replace(model, energy=replace(model.energy, continuous=bare))
+
+
+@pytest.fixture
+def _unoptimised():
+    """Halves the compilation, for a test that runs its compiled code only a few times."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
 
 
 @pytest.fixture(scope="session")

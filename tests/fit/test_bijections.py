@@ -16,6 +16,8 @@ from leapfit.bijections import (
 )
 from leapfit.bijections._base import warn_if_blind
 
+pytestmark = pytest.mark.usefixtures("_unoptimised")
+
 ROWS = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)
 BEND = Custom(
     lambda x, key: jnp.sinh(x) + jax.random.normal(key, x.shape),

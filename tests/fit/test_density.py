@@ -74,6 +74,7 @@ def test_bounds_and_periods(cylinder):
     np.testing.assert_allclose(model.log_pdf([[0.2, 24], [0.2, -48]]), model.log_pdf([0.2, 0]))
 
 
+@pytest.mark.usefixtures("_unoptimised")
 def test_far_points_are_finite_and_falling(modes):
     for direction in np.random.default_rng(0).normal(size=(10, 2)):
         points = np.geomspace(100, 1e200, 100)[:, None] * direction * modes.units
@@ -83,6 +84,7 @@ def test_far_points_are_finite_and_falling(modes):
         assert np.isfinite(modes.model.grad_log_pdf(points)).all()
 
 
+@pytest.mark.usefixtures("_unoptimised")
 def test_gradient_and_energy_match_log_pdf(cylinder):
     model, points = cylinder.model, cylinder.draw(np.random.default_rng(3), 20)
     steps = 1e-6 * np.eye(2)
@@ -97,6 +99,7 @@ def test_gradient_and_energy_match_log_pdf(cylinder):
         assert -energy == pytest.approx(model.log_pdf(points[0]), abs=tolerance)
 
 
+@pytest.mark.usefixtures("_unoptimised")
 def test_a_row_scores_the_same_alone_as_in_a_table(modes, cylinder):
     """A lone point is scored by compiled code, and a short table in NumPy."""
     for case in modes, cylinder:

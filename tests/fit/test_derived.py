@@ -1,7 +1,5 @@
 """Marginals, conditionals and empty cells, against closed forms and quadrature."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,7 +90,7 @@ def test_a_poor_proposal_is_fitted_again():
     """Given the last of a chain of Gaussians, with a mixture that knows nothing of the links."""
     rng, covariance = np.random.default_rng(0), 0.97 ** np.abs(np.subtract.outer(*[range(6)] * 2))
     rows = rng.multivariate_normal(np.zeros(6), covariance, 450)
-    model = replace(leapfit.fit(rows, seed=0, progress=False))
+    model = leapfit.fit(rows, seed=0, progress=False)
     draws = model.sample(400_000, seed=0)
     near = draws[np.abs(draws[:, 5] - 1) < 0.03, :5]
     blind = Sample(rng.normal(size=(500, 6)), np.ones(500), np.zeros(500))

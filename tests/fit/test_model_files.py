@@ -9,6 +9,8 @@ import safetensors.numpy
 
 import leapfit
 
+pytestmark = pytest.mark.usefixtures("_unoptimised")
+
 KEPT = Path(__file__).parents[1] / "data" / "model-v1.safetensors"
 
 

@@ -37,6 +37,7 @@ def test_coordinates_invert_and_state_their_slope(seed):
     np.testing.assert_allclose(-np.log(np.abs(slopes)).sum(1), log_slope, atol=1e-4)
 
 
+@pytest.mark.usefixtures("_unoptimised")
 @pytest.mark.parametrize("dim", [2, 5, 45])
 def test_a_mixture_agrees_with_scipy(dim):
     rng = np.random.default_rng(dim)
@@ -55,6 +56,7 @@ def test_a_mixture_agrees_with_scipy(dim):
     np.testing.assert_allclose(-energies(mixture, points), truth, atol=2e-3)
 
 
+@pytest.mark.usefixtures("_unoptimised")
 @pytest.mark.parametrize("angles", [0, 2])
 def test_the_autoregressive_gradient_matches_finite_differences(angles):
     rng = np.random.default_rng(angles)
