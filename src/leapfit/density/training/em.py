@@ -62,7 +62,8 @@ def expect(
     mixture: Mixture, rows: Rows, dtype: type = float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The log-density of each row, the components' shares of it, and the Student-t discounts."""
-    angles, dof = len(rows.turn), mixture.dof[:, None].astype(dtype)
+    angles = len(rows.turn)
+    dof: np.ndarray = mixture.dof[:, None].astype(dtype)
     stretch = rows.squares(mixture.means[:, angles:], mixture.whiteners, dtype)
     stretch /= dof
     stretch += 1
