@@ -156,3 +156,11 @@ def test_noise_too_large_to_sample_is_named_early():
     assert not result.converged
     assert "too much to sample" in result.reasons[0]
     assert result.n_evals < 1_000
+
+
+@pytest.mark.parametrize("budget", [390, 400, 401])
+def test_a_run_ends_though_the_prior_rules_out_its_last_checks(budget):
+    result = sample(
+        normal, [0.5, 1], log_prior=lambda x: 0.0 if x[0] > 0 else -np.inf, max_evals=budget
+    )
+    assert budget - 16 < result.n_evals <= budget

@@ -21,6 +21,8 @@ from leapfit.core.space import Space
 from leapfit.core.straightening import Straightening
 from leapfit.core.transform import Transform
 from leapfit.mcmc.exact import exact_step
+from leapfit.mcmc.hamiltonian_walk import HamiltonianWalk
+from leapfit.mcmc.tempering import Tempering
 from leapfit.surrogates.given import Given
 from leapfit.surrogates.values.surrogate import Values
 
@@ -87,6 +89,16 @@ def test_a_wrong_network_in_bent_coordinates(n, halvings):
     assert_proposal_is_invariant(
         [GAMMA, NORMAL], Values.gaussians(wrong, [0], rng), rng, n=n, halvings=halvings
     )
+
+
+def test_radial_moves_alone():
+    rng = np.random.default_rng(3)
+    wrong = Values.gaussians(geometry(Space.parse(2), ([0.5, 0], 1.6 * np.eye(2))), [0], rng)
+    wrong = replace(wrong, walk=HamiltonianWalk(step_size=0.0, steps=1, moves=1, stretch=0.7))
+    plain, none = Tempering(-50.0), np.empty((0, 2))
+    proposal = Proposal(wrong, gaussian_relevance(0, 2), plain, none, none, none, none)
+    move = proposal.move(rng, share=1)
+    assert_invariant([NORMAL, NORMAL], move, lambda x: proposal.log_density(x, proposal.cool), rng)
 
 
 def test_jumps_between_wrong_modes():
@@ -224,3 +236,21 @@ def test_whole_runs_show_no_bias():
     assert 0.4 < found["scatter"] < 1.5
     narrowed = [benchmark["run"]("skewed", seed, ess=200, narrowing=0.8) for seed in range(4)]
     assert benchmark["summarise"](narrowed)["bias"] > 4
+
+
+def test_balancing_a_heavy_tail_does_not_cost_its_quantiles():
+    rng = np.random.default_rng(0)
+
+    def log_p(x):
+        return -np.log1p(x**2).sum(1)
+
+    def independent(x):
+        y = rng.standard_cauchy(x.shape)
+        return y, log_p(x) - log_p(y)
+
+    def worth(halvings):
+        draws = step(rng.standard_cauchy((400, 3)), log_p, independent, 31, rng, halvings)[0]
+        return 0.25 / np.mean((np.mean(np.abs(draws) < 1, axis=1) - 0.5) ** 2)
+
+    assert worth(0) == pytest.approx(31, rel=0.2)
+    assert worth(3) > 1.5 * 31
