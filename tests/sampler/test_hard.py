@@ -177,3 +177,9 @@ def test_a_hopeless_surrogate_gives_no_evidence():
     assert not result.converged
     assert result.draws.size
     assert math.isnan(result.log_evidence)
+
+
+def test_a_warm_up_that_the_budget_ended_is_not_begun_again():
+    result = sample(lambda x: normal(x) + 60 * np.sin(1e14 * x).sum(), [1, 1], max_evals=2_000)
+    assert not result.converged
+    assert result.log_prob.size > 0.25 * 2_000

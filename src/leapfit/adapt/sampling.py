@@ -92,6 +92,8 @@ def sampling_round(state: Sampling, context: Context) -> Asking[tuple[Sampling, 
 
 def should_warm_up_again(state: Sampling, context: Context) -> bool:
     """The draws so far are then dropped, so there must be calls left to replace them."""
+    if not (state.warm_up.trial and state.warm_up.trial.passed):  # it has had its share already
+        return False
     if context.calls_left < state.draws.size + 4 * state.warm_up.proposal.surrogate.least_round:
         return False
     return state.gap or _is_stuck(state, context)
