@@ -32,9 +32,7 @@ def run_round(state: State, context: Context) -> Asking[State]:
         state = begin_warm_up(context, findings, transform, modes)
         return _approximation(state, context) or state
     if isinstance(state, Approximation):
-        if not context.approximate:  # exact draws want a bolder surrogate, which needs a trial
-            return replace(state.warm_up, trial=None, stale=True, expected_error=0.0)
-        if not _is_over(state.warm_up, context):
+        if not context.approximate or not _is_over(state.warm_up, context):
             return state.warm_up
         short = context.ess < context.ess_wanted or is_good_enough(state.warm_up, context)
         return extended(state, context) if short and state.extensions < MOST_EXTENSIONS else state

@@ -34,7 +34,7 @@ class Proposal:
     hot_pool: np.ndarray
     hot_weights: np.ndarray  # that turn it into draws of the surrogate itself; they sum to 1
     pool: np.ndarray  # such draws
-    ridge_ends: np.ndarray  # the `end` of each of its ridges
+    ridge_ends: np.ndarray  # the `end` of each of its ridges, in unstraightened coordinates
 
     @classmethod
     def tuned(
@@ -135,15 +135,17 @@ def _follow_ridges(
     """More starts for walkers; and where the ridges end, by mode, column and sign."""
     geometry, dim = surrogate.geometry, u.shape[1]
     energies, owners = tempering(surrogate.energy(u)), geometry.owners(u)
-    slices = MOST_SLICES // 2 if can_follow(dim) else 0
+    # Once straightened, a coordinate may run across the ridge, where the density soon dies too.
+    v, slices = geometry.transform.bent(u), MOST_SLICES // 2 if can_follow(dim) else 0
     searches = [
-        follow(u[owners == k], energies[owners == k], j, sign, slices, rng)
+        follow(v[owners == k], energies[owners == k], j, sign, slices, rng)
         for k in range(len(geometry.whitenings))
         for j in columns[~geometry.space.periodic[columns]]
         for sign in (1, -1)
     ]
-    ridges = solve(searches, lambda rows: -tempering(surrogate.energy(rows)))
-    further = np.vstack([u[:0], *(ridge.draws for ridge in ridges)])
+    straight = geometry.transform.straight
+    ridges = solve(searches, lambda rows: -tempering(surrogate.energy(straight(rows))))
+    further = straight(np.vstack([u[:0], *(ridge.draws for ridge in ridges)]))
     return rng.permutation(further)[: len(u) // 2], np.array([ridge.end for ridge in ridges])
 
 

@@ -23,6 +23,7 @@ from scipy import stats
 from ..core.calls import CHECK
 from ..core.settings import SETTINGS
 from .proposal import Proposal
+from .ridges import can_follow
 from .rounds import Asking, Context
 
 _WILD = 4.0  # nats: a tip that is worse only wastes a call, and need not outweigh the others
@@ -108,6 +109,20 @@ class Ends:
         beyond = (self._along > positions[:, None]) @ self._proposal.hot_weights
         return beyond > 3 * SETTINGS.end_mass
 
+    def followed(self, end: int) -> bool:
+        """Whether the surrogate's own ridge was seen to die away, past nearly all of its mass."""
+        geometry = self._proposal.geometry
+        top = geometry.constrain(geometry.transform.straight(self._proposal.ridge_ends[end, :1]))
+        further = ~(self._along[end] <= self.positions(top)[end]) & self._own[end]
+        return bool(further @ self._proposal.hot_weights <= SETTINGS.end_mass)
+
+    def is_cut_off(self, end: int, true: np.ndarray, noise: float) -> bool:
+        """Whether the surrogate just stops, at tips whose `true` energies are still ordinary."""
+        if self.followed(end) or np.isinf(true).any() or not can_follow_truly(self._context, noise):
+            return False
+        usual = np.median(self._proposal.surrogate.energy(self._proposal.pool[:64]))
+        return bool(np.quantile(true, 0.25) < usual + SETTINGS.ridge_depth / 2)
+
     def points(self, end: int, count: int) -> np.ndarray:
         """One point beyond the end, then `count - 1` tips."""
         rng, pool = self._rng, self._proposal.hot_pool
@@ -117,12 +132,10 @@ class Ends:
         chosen = np.argsort(-np.log(weights[:far]) - rng.gumbel(size=len(weights[:far])))
         fresh = np.sort(np.unique(pool[order[chosen]], axis=0, return_index=True)[1])
         tips = pool[np.resize(order[chosen[fresh]], count - 1)]
-        top, axes = self._proposal.ridge_ends[end, 0], self._proposal.ridge_ends[end, 1:]
-        places = self._proposal.geometry.constrain(
-            np.array([top, pool[order[min(far, len(order)) - 1]]])
-        )
-        if np.subtract(*self.positions(places)[end]) >= 0:
-            return np.vstack([top, top + rng.normal(size=(count - 1, len(axes))) @ axes])
+        if self.followed(end):
+            top, axes = self._proposal.ridge_ends[end, 0], self._proposal.ridge_ends[end, 1:]
+            slice_ = np.vstack([top, top + rng.normal(size=(count - 1, len(axes))) @ axes])
+            return self._proposal.geometry.transform.straight(slice_)
         # The ridge could not be followed, so the outermost draws stand for its end.
         band = max(len(order) // 8, 1)
         gaps = self._proposal.geometry.space.offset(pool[np.resize(order, 2 * band)], tips[0])
@@ -219,6 +232,10 @@ def judge(
         error = math.sqrt(np.average(misses**2, weights=weights))
         excess = np.logaddexp.reduce(misses - expected) - np.logaddexp.reduce(-expected)
         cut = (beyond & underrated & (true < relevance.top + SETTINGS.fringe)).any()
+        # That a surrogate is right up to its edge does not show that the ridge ends there.
+        cut |= evidence[end] < SETTINGS.end_evidence and ends.is_cut_off(
+            end, true[tips | beyond], noise
+        )
         goes_on = cut or excess > tolerance
         if goes_on:
             checked[end], evidence[end], failures[end] = -np.inf, 0, failures[end] + 2
@@ -260,6 +277,11 @@ def settle(
     return judge(proposal, ends, record, checks, values, usual, noise).ends
 
 
+def can_follow_truly(context: Context, noise: float) -> bool:
+    """An emulator extrapolates well enough without, and noise would swamp the differences."""
+    return context.comparison is None and noise < 0.1 and can_follow(context.problem.space.dim)
+
+
 def lacks_mass(missing_mass: tuple[float, int]) -> bool:
     return missing_mass[0] > SETTINGS.missing_mass * missing_mass[1]
 
@@ -273,11 +295,7 @@ def _blind_step(proposal: Proposal, rng: np.random.Generator) -> np.ndarray:
         return u + 10 ** rng.uniform(-1.5, 0.3) * step
     if kind < 0.4 and len(whitenings) == 1:
         # Not in straightened coordinates, which are learned too.
-        straightening, pair = (
-            proposal.geometry.transform.straightening,
-            rng.choice(proposal.pool, 2),
-        )
-        start, end = straightening.bend(pair) if straightening else pair
-        outward = end + rng.uniform(0.2, 1.2) * space.offset(end, start)
-        return straightening.straighten(outward) if straightening else outward
+        transform = proposal.geometry.transform
+        start, end = transform.bent(rng.choice(proposal.pool, 2))
+        return transform.straight(end + rng.uniform(0.2, 1.2) * space.offset(end, start))
     return whitening.centre + (1 + rng.exponential(3 / math.sqrt(space.dim))) * step

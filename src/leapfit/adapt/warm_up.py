@@ -21,7 +21,7 @@ from .chains import take_steps
 from .economy import repays_no_more
 from .modes import answered
 from .proposal import Proposal, gaussian_relevance
-from .ridges import MOST_SLICES, can_follow, follow, slice_cost
+from .ridges import MOST_SLICES, follow, slice_cost
 from .rounds import Asking, Context, together
 from .state import Findings, Trial, WarmUp
 from .trial import put_on_trial
@@ -110,8 +110,7 @@ def _follow_ridges(state: WarmUp, ends: tail_checks.Ends, context: Context) -> A
     stubborn = np.intersect1d(
         np.flatnonzero(state.ends.failures >= patience), ends.open(state.ends)
     )
-    # An emulator extrapolates well enough without, and noise would swamp the differences.
-    if not len(stubborn) or context.comparison or state.findings.noise > 0.1 or not can_follow(dim):
+    if not len(stubborn) or not tail_checks.can_follow_truly(context, state.findings.noise):
         return state
     geometry, x = proposal.geometry, context.calls.points
     transform = replace(geometry.transform, straightening=None)
@@ -185,7 +184,7 @@ def _data(
     ids = np.flatnonzero(usable)
     proposed = np.isin(phases[ids], [EXPLORE, SAMPLING, CHECK])
     # A ridge's differences come in tight clusters, of which a few points say where it is.
-    proposed |= (phases[ids] == RIDGE) & (ids % context.problem.space.dim == 0)
+    proposed |= (phases[ids] == RIDGE) & (ids % (1 + slice_cost(calls.points.shape[1]) // 16) == 0)
     # Reused calls show where another posterior was, so they serve only until this one has a trial.
     proposed |= reused[ids] & (trial is None)
     # Early proposals were too narrow. Some stay, since later ones may have moved on along a ridge.

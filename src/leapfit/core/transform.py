@@ -39,15 +39,21 @@ class Transform:
 
     def unconstrain(self, x: np.ndarray) -> np.ndarray:
         above, below = self._room(x)
-        v = x + self.bend * (above - below)
+        return self.straight(x + self.bend * (above - below))
+
+    def straight(self, v: np.ndarray) -> np.ndarray:
         return self.straightening.straighten(v) if self.straightening else v
+
+    def bent(self, u: np.ndarray) -> np.ndarray:
+        """Coordinates that are free of bounds, but each still a function of one parameter."""
+        return self.straightening.bend(u) if self.straightening else u
 
     @np.errstate(invalid="ignore")  # in the forms that an infinite bound leaves unused
     def constrain(self, u: np.ndarray) -> np.ndarray:
         def soft(gap: np.ndarray) -> np.ndarray:
             return self.bend * np.logaddexp(0, gap / self.bend)
 
-        v = self.straightening.bend(u) if self.straightening else u
+        v = self.bent(u)
         under, over = soft(self.low - v), soft(v - self.high)
         # Three forms of one function, each free of cancellation in its own range.
         near_low = self.low + (soft(v - self.low) - over)

@@ -91,6 +91,7 @@ class Values(Differentiable):
         blocked = ~np.isfinite(data.values)
         walled = self.networks[0].wall is not None or blocked[data.recent].mean() > _WALL_SHARE
         networks, decays = [], []
+        fringe = max(SETTINGS.fringe, data.relevance.fade - 2)  # wider for a heavy tail
         for k, (net, decay) in enumerate(zip(self.networks, self.decays, strict=True)):
             whitening, own = new.whitenings[k], owners == k
             z = inputs(whitening, u, np)
@@ -107,9 +108,7 @@ class Values(Differentiable):
                 net, decay, _ = _best_fit(
                     starts, decay, z[rows], energy[rows], data.trust[rows], data, rng
                 )
-            if (
-                dense := own & (energy < data.relevance.top + data.relevance.fade)
-            ).sum() > new.space.dim:
+            if (dense := own & (energy < data.relevance.top + fringe)).sum() > new.space.dim:
                 net = net._replace(support=_support(z[dense], energy[dense]))
             if walled:
                 rows = usable & (blocked | relevant) & (data.trust == 1)
