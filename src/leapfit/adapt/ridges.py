@@ -35,7 +35,7 @@ def slice_cost(dim: int) -> int:
 class Ridge(NamedTuple):
     draws: np.ndarray  # rough ones, from where it goes on for longer than an ordinary tail does
     end: np.ndarray  # the top of the slice in which the mass has just died away, then its axes
-    crest: np.ndarray  # the tops of the slices that hold real mass
+    crest: np.ndarray  # the tops of the slices before it
     heights: np.ndarray  # and their values
 
 
@@ -91,9 +91,7 @@ def follow(
             stride /= 2 if fall < 4 * SETTINGS.ridge_depth else 3
         guess = _predict(np.array(knots), j, knots[-1][j] + stride, tangent, root)
         corrected = False
-    massive = np.array(masses) > most - SETTINGS.ridge_depth / 2
-    crest = np.reshape(knots, (-1, dim))[massive]
-    return Ridge(np.vstack(draws), end, crest, np.array(heights)[massive])
+    return Ridge(np.vstack(draws), end, np.reshape(knots, (-1, dim)), np.array(heights))
 
 
 def _predict(

@@ -129,8 +129,9 @@ def _follow_ridges(state: WarmUp, ends: tail_checks.Ends, context: Context) -> A
 
     # A true ridge that was seen to end proves it, if the surrogate has the mass up to there.
     positions, evidence, _ = map(np.copy, state.ends)
-    for (end, *_), ridge in zip(chosen, ridges, strict=True):
-        if np.isfinite(ridge.end).all() and len(crest := transform.constrain(ridge.crest)):
+    for (end, k, j, sign), ridge in zip(chosen, ridges, strict=True):
+        outermost = sign * ridge.end[0, j] > np.max(sign * u[owners == k, j])  # not a side branch
+        if outermost and len(crest := transform.constrain(ridge.crest)):
             heights = ridge.heights - transform.log_jacobian(crest)
             if proposal.log_weights(crest, heights, proposal.plain).max() < SETTINGS.underrated:
                 positions[end] = ends.positions(transform.constrain(ridge.end[:1]))[end, 0]
