@@ -118,10 +118,10 @@ class Ends:
 
     def is_cut_off(self, end: int, true: np.ndarray, noise: float) -> bool:
         """Whether the surrogate just stops, at tips whose `true` energies are still ordinary."""
-        if self.followed(end) or np.isinf(true).any() or not can_follow_truly(self._context, noise):
+        if self.followed(end) or not can_follow_truly(self._context, noise):
             return False
         usual = np.median(self._proposal.surrogate.energy(self._proposal.pool[:64]))
-        return bool(np.quantile(true, 0.25) < usual + SETTINGS.ridge_depth / 2)
+        return bool(np.quantile(true, 0.25, method="lower") < usual + SETTINGS.fringe)
 
     def points(self, end: int, count: int) -> np.ndarray:
         """One point beyond the end, then `count - 1` tips."""
@@ -220,6 +220,7 @@ def judge(
     underrated = surprises > SETTINGS.underrated
 
     (checked, evidence, failures), positions = map(np.copy, record), ends.positions(checks.x)
+    walls = np.isinf(true) & proposal.geometry.transform.interior(checks.x)
     tolerance = SETTINGS.end_tolerance + scatter
     for end in np.unique(checks.ends[checks.ends >= 0]):
         tips, beyond = ((checks.ends == end) & (checks.kinds == kind) for kind in (TIP, BEYOND))
@@ -233,15 +234,14 @@ def judge(
         excess = np.logaddexp.reduce(misses - expected) - np.logaddexp.reduce(-expected)
         cut = (beyond & underrated & (true < relevance.top + SETTINGS.fringe)).any()
         # That a surrogate is right up to its edge does not show that the ridge ends there.
-        cut |= evidence[end] < SETTINGS.end_evidence and ends.is_cut_off(
-            end, true[tips | beyond], noise
-        )
+        if evidence[end] < SETTINGS.end_evidence and not walls[tips | beyond].any():
+            cut |= ends.is_cut_off(end, true[tips], noise)
         goes_on = cut or excess > tolerance
         if goes_on:
             checked[end], evidence[end], failures[end] = -np.inf, 0, failures[end] + 2
         elif error < tolerance:
             failures[end] = 0
-            checked[end] = max(checked[end], positions[end, tips | beyond].max())
+            checked[end] = max(checked[end], positions[end, seen].max())
             count = weights.sum() ** 2 / (weights @ weights)
             evidence[end] += count * math.log((SETTINGS.lost_ridge + scatter) / (error + 0.005))
         elif evidence[end] < SETTINGS.end_evidence:  # a false ridge does not undo a proven end
