@@ -138,7 +138,7 @@ def _follow_ridges(
     # Once straightened, a coordinate may run across the ridge, where the density soon dies too.
     v, slices = geometry.transform.bent(u), MOST_SLICES // 2 if can_follow(dim) else 0
     searches = [
-        follow(v[owners == k], energies[owners == k], j, sign, slices, rng)
+        follow(v[owners == k], energies[owners == k], j, sign, slices, rng, polishes=3)
         for k in range(len(geometry.whitenings))
         for j in columns[~geometry.space.periodic[columns]]
         for sign in (1, -1)

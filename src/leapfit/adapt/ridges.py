@@ -40,11 +40,18 @@ class Ridge(NamedTuple):
 
 
 def follow(
-    u: np.ndarray, energies: np.ndarray, j: int, sign: int, slices: int, rng: np.random.Generator
+    u: np.ndarray,
+    energies: np.ndarray,
+    j: int,
+    sign: int,
+    slices: int,
+    rng: np.random.Generator,
+    polishes: int = 0,
 ) -> Search[Ridge]:
     """Outwards from the points `u`, until the mass in a slice has died away.
 
-    If the ridge is lost, or meets a wall, its `end` is NaN.
+    If the ridge is lost, or meets a wall, its `end` is NaN. `polishes` are further Newton steps in
+    each slice, for a function that costs nothing.
     """
     dim, draws, end = u.shape[1], [u[:0]], np.full((u.shape[1],) * 2, np.nan)
     outer = np.argsort(-sign * u[:, j])[: max(len(u) // 5, 4 * dim)]
@@ -66,6 +73,14 @@ def follow(
         if _TRUSTED < length < _LOST and not corrected:
             guess, corrected = centre, True
             continue
+        first = length
+        for _ in range(polishes):
+            if not _AIM / 3 < length <= _TRUSTED:
+                break
+            again = yield from _newton_step(centre, root @ shape)
+            if again[3] > _TRUSTED:
+                break
+            centre, shape, value, length = again[0], shape @ again[1], *again[2:]
         # A tail holds about its density times its distance, which in a long one falls slowly.
         thickness = volume + np.linalg.slogdet(shape)[1]
         mass = value + thickness + np.log(np.hypot(centre[j] - middle, spread))
@@ -80,7 +95,7 @@ def follow(
             heights.append(value)
             masses.append(mass)
             draws += [centre + across] * (len(knots) > 2)
-            stride *= 0.6 if corrected else np.clip((_AIM / (length + 1e-9)) ** (1 / 3), 0.7, 2)
+            stride *= 0.6 if corrected else np.clip((_AIM / (first + 1e-9)) ** (1 / 3), 0.7, 2)
             retreats = max(retreats - 0.25, 0)
         elif fall < 1.25 * SETTINGS.ridge_depth or not knots or (retreats := retreats + 1) > 3:
             break
@@ -92,6 +107,12 @@ def follow(
         guess = _predict(np.array(knots), j, knots[-1][j] + stride, tangent, root)
         corrected = False
     return Ridge(np.vstack(draws), end, np.reshape(knots, (-1, dim)), np.array(heights))
+
+
+def weigh_slice(end: np.ndarray) -> Search[float]:
+    """The log of the mass across a ridge at an `end`, in the units of its axes. NaN at a wall."""
+    _, shape, value, length = yield from _newton_step(end[0], end[1:].T)
+    return value + np.linalg.slogdet(shape)[1] + length**2 / 4 if np.isfinite(value) else np.nan
 
 
 def _predict(

@@ -7,6 +7,8 @@ acceptance nor R-hat shows the fault. Four kinds of check do:
   is much higher there, the surrogate lacks mass. If it is much lower, the surrogate has lost the
   ridge, and nobody knows yet where that goes. Either way the end stays open, and the refit follows
   the ridge further. It is closed only when the true density has been seen to die away.
+  Tips on the flank of a ridge can have the right height, though its crest is far higher. So where
+  they leave doubt, a Newton step on true calls weighs the whole *slice* across the ridge.
 - A point *beyond* each tip continues the ridge, in case the surrogate cuts it off sharply.
 - *Tempered* draws weigh the mass that the surrogate lacks anywhere, by importance sampling.
 - *Blind* steps owe nothing to the learned energy.
@@ -15,6 +17,7 @@ acceptance nor R-hat shows the fault. Four kinds of check do:
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +25,10 @@ from scipy import stats
 
 from ..core.calls import CHECK
 from ..core.settings import SETTINGS
+from .modes import answered
 from .proposal import Proposal
-from .ridges import can_follow
-from .rounds import Asking, Context
+from .ridges import can_follow, slice_cost, weigh_slice
+from .rounds import Asking, Context, together
 
 _WILD = 4.0  # nats: a tip that is worse only wastes a call, and need not outweigh the others
 _CANDIDATES = 256  # tempered draws, of which the most doubtful are called
@@ -115,6 +119,12 @@ class Ends:
         top = geometry.constrain(geometry.transform.straight(self._proposal.ridge_ends[end, :1]))
         further = ~(self._along[end] <= self.positions(top)[end]) & self._own[end]
         return bool(further @ self._proposal.hot_weights <= SETTINGS.end_mass)
+
+    def can_weigh(self, end: int, usual: np.ndarray, noise: float) -> bool:
+        """Whether differences of true calls can give the mass in its slice, and cheaply."""
+        cheap = slice_cost(self._context.problem.space.dim) <= SETTINGS.dearest_slice
+        smooth = np.isfinite(usual).all() and can_follow_truly(self._context, noise)
+        return bool(cheap and smooth and self.followed(end))
 
     def is_cut_off(self, end: int, true: np.ndarray, noise: float) -> bool:
         """Whether the surrogate just stops, at tips whose `true` energies are still ordinary."""
@@ -210,9 +220,7 @@ def judge(
     noise: float,
 ) -> Outcome:
     """`usual` holds log p - log q at draws of the surrogate."""
-    usual, relevance = usual[np.isfinite(usual)], proposal.relevance
-    middle, upper = np.quantile(usual, [0.5, 0.84]) if len(usual) else (0.0, 0.0)
-    scatter = float(np.clip(upper - middle, noise, max(1, noise)))
+    (middle, scatter), relevance = _level(usual, noise), proposal.relevance
     true = proposal.geometry.energies(checks.x, values) + middle
     predicted = proposal.surrogate.energy(proposal.geometry.unconstrain(checks.x))
     errors = proposal.plain(predicted) - true
@@ -243,7 +251,9 @@ def judge(
             failures[end] = 0
             checked[end] = max(checked[end], positions[end, seen].max())
             count = weights.sum() ** 2 / (weights @ weights)
-            evidence[end] += count * math.log((SETTINGS.lost_ridge + scatter) / (error + 0.005))
+            # Without a slice to fall back on, a rough surrogate must be able to pass.
+            false = SETTINGS.flank if ends.can_weigh(end, usual, noise) else SETTINGS.lost_ridge
+            evidence[end] += count * max(math.log((false + scatter) / (error + 0.005)), 0)
         elif evidence[end] < SETTINGS.end_evidence:  # a false ridge does not undo a proven end
             evidence[end], failures[end] = 0, (failures[end] + 1) * (scatter < 0.5)
 
@@ -269,12 +279,45 @@ def settle(
     noise: float,
     context: Context,
 ) -> Asking[Record]:
-    """One batch of `each` calls at every open end, if the budget allows."""
-    if not 0 < each * len(opened := ends.open(record)) <= context.calls_left:
+    """One batch for the open ends, if the budget allows: a slice, or else `each` more tips."""
+    opened = ends.open(record)
+    sliced = [end for end in opened if ends.can_weigh(end, usual, noise)]
+    # Where tips have failed, more of them would too.
+    tipped = np.setdiff1d(opened[record.failures[opened] == 0], sliced).astype(int)
+    cost = each * len(tipped) + slice_cost(context.problem.space.dim) * len(sliced)
+    if not 0 < cost <= context.calls_left:
         return record
-    checks = plan(proposal, ends, opened, each, 0, context)
-    values = yield from context.evaluate(checks.x, CHECK)
-    return judge(proposal, ends, record, checks, values, usual, noise).ends
+    checks = plan(proposal, ends, tipped, each, 0, context) if len(tipped) else None
+    tasks: list[Asking] = [_excess(proposal, end, context) for end in sliced]
+    found = yield from together(tasks + ([context.evaluate(checks.x, CHECK)] if checks else []))
+    if checks:
+        record = judge(proposal, ends, record, checks, found.pop(), usual, noise).ends
+
+    (positions, evidence, failures), (middle, scatter) = map(np.copy, record), _level(usual, noise)
+    for end, excess in zip(sliced, found, strict=True):
+        if excess - middle < SETTINGS.end_tolerance + scatter:
+            top = proposal.geometry.constrain(ends.points(end, 1))
+            positions[end] = max(positions[end], ends.positions(top)[end, 0])
+            evidence[end], failures[end] = SETTINGS.end_evidence, 0
+        elif np.isfinite(excess):
+            positions[end], evidence[end], failures[end] = -np.inf, 0, max(failures[end] + 1, 2)
+    return Record(positions, evidence, failures)
+
+
+def _excess(proposal: Proposal, end: int, context: Context) -> Asking[float]:
+    """The log of the true mass in an end's slice, over the surrogate's. NaN at a wall."""
+    geometry, slice_ = proposal.geometry, proposal.ridge_ends[end]
+    transform = replace(geometry.transform, straightening=None)
+    true = yield from answered(weigh_slice(slice_), context, transform, CHECK)
+    (energy,) = proposal.surrogate.energy(geometry.transform.straight(slice_[:1]))
+    return true - geometry.zero + energy
+
+
+def _level(usual: np.ndarray, noise: float) -> tuple[float, float]:
+    """The middle of log p - log q, and its scatter."""
+    usual = usual[np.isfinite(usual)]
+    middle, upper = np.quantile(usual, [0.5, 0.84]) if len(usual) else (0.0, 0.0)
+    return middle, float(np.clip(upper - middle, noise, max(1, noise)))
 
 
 def can_follow_truly(context: Context, noise: float) -> bool:

@@ -55,8 +55,8 @@ def put_on_trial(state: WarmUp, ends: Ends, context: Context) -> Asking[Hearing]
         final = is_accurate(_error(errors), noise)
     else:
         final = repays_no_more(state, _acceptance(errors, noise), context)
-    # An end that only lacks evidence needs more calls, and no refit.
-    if final and not gap and 0 < len(opened) <= draws / 8 and not record.failures[opened].any():
+    # An end may only lack evidence, which needs more calls and no refit.
+    if final and not gap and 0 < len(opened) <= draws / 8:
         each = int(np.clip(draws // len(opened), 4, 24))
         record = yield from tail_checks.settle(
             proposal, ends, record, each, errors_at(tried), noise, context

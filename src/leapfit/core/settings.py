@@ -70,8 +70,12 @@ class Settings:
     """Nats, on top of the usual error, by which the surrogate may be wrong at an end."""
     lost_ridge: float = 3.0
     """Nats: how widely errors scatter at a false end, where the surrogate has left the ridge."""
+    flank: float = 0.8
+    """Nats: how little they can scatter there, once the surrogate is fitted to a ridge's flank."""
+    dearest_slice: int = 45
+    """Calls, which nine parameters take. With more, the slices would cost as much as the draws."""
     end_evidence: float = 5.5
-    """Log odds against that. Each end is tried in many rounds, and one lucky pass would do harm."""
+    """Log odds against a false end. It is tried in many rounds, and one lucky pass does harm."""
     stubborn_end: int = 7
     """Failures before true calls follow a ridge, which takes as many waves as a dozen rounds."""
     underrated: float = 2.0
