@@ -34,6 +34,7 @@ papers: $(VENV)/has-papers
 bench: export OMP_NUM_THREADS = 1
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks.peers.sampling
+	$(BIN)/python -m benchmarks.peers.few_calls
 	$(BIN)/python -m benchmarks.peers.fitting
 
 $(BIN)/python:

@@ -4,7 +4,6 @@ import inspect
 import json
 import multiprocessing
 import re
-from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -35,13 +34,12 @@ def ship(measurements):
 
     Each is a function and its arguments. Delete the file to measure them again.
     """
-    lines = defaultdict(list)
     for function, *rest in measurements:
-        if (value := recall(function, *rest)) is not None:
-            key, text = json.dumps(_key(function, rest)), json.dumps(value, separators=(",", ":"))
-            lines[_shipped_file(function)].append(f"{key}:{text}")
-    for file, entries in lines.items():
-        file.write_text("{\n" + ",\n".join(entries) + "\n}\n")
+        kept = _shipped(file := _shipped_file(function))
+        if (value := recall(function, *rest)) not in (None, kept.get(key := _key(function, rest))):
+            kept[key] = value
+            lines = (json.dumps({k: kept[k]}, separators=(",", ":"))[1:-1] for k in sorted(kept))
+            file.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def recall(function, *arguments):

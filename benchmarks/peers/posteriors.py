@@ -1,9 +1,11 @@
-"""Eight posteriors, each with a wide box and a rough guess, and their true moments.
+"""Posteriors, each with a wide box and a rough guess, and their true quantiles and moments.
 
 They are written in JAX only to be quick: samplers see a function of NumPy rows.
 """
 
+import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -11,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy import stats
 
+LEVELS = np.array([0.025, 0.16, 0.5, 0.84, 0.975])
 _EXACT_DRAWS = 1_000_000
 
 
@@ -18,8 +21,17 @@ class Posterior(NamedTuple):
     log_density: Callable
     guess: list
     bounds: list
-    exact: Callable | None = None  # from a generator to exact draws
+    exact: Callable | None = None  # from a generator to reference draws
     multimodal: bool = False
+    parts: tuple | None = None  # the simulator, the number of its parameters, and the comparison
+    mode: list | None = None  # for the reference run alone
+
+    @classmethod
+    def in_parts(cls, simulate, slow, compare, guess, bounds, mode=None):
+        def log_density(x):
+            return compare(x, simulate(x[:slow]))
+
+        return cls(log_density, guess, bounds, parts=(simulate, slow, compare), mode=mode)
 
     def compiled(self):
         """A function of rows. Batches are padded, so that it compiles for two sizes only."""
@@ -43,7 +55,7 @@ def lynx_and_hare():
     logs = np.log(pints.toy.LotkaVolterraModel().suggested_values())
     guess = np.array([0.8, 0.04, 0.8, 0.04, 25, 5, 0.4, 0.4])
 
-    def log_density(x):
+    def simulate(x):
         def growth(y):
             return jnp.array([x[0] - x[1] * jnp.exp(y[1]), x[3] * jnp.exp(y[0]) - x[2]])
 
@@ -52,11 +64,13 @@ def lynx_and_hare():
             again = growth(y + middle / 8)
             return y + (first + 2 * middle + 2 * again + growth(y + again / 4)) / 24, y
 
-        path = jax.lax.scan(quarter, jnp.log(x[4:6]), length=4 * len(logs))[1][::4]
+        return jax.lax.scan(quarter, jnp.log(x[4:6]), length=4 * len(logs))[1][::4]
+
+    def compare(x, path):
         prior = -jnp.sum(0.5 * jnp.log(x / guess) ** 2 + jnp.log(x))
         return prior + stats.norm.logpdf(logs, path, x[6:]).sum()
 
-    return Posterior(log_density, guess, [(0, 3 * value) for value in guess])
+    return Posterior.in_parts(simulate, 6, compare, guess, [(0, 3 * value) for value in guess])
 
 
 def sunspots():
@@ -65,14 +79,17 @@ def sunspots():
 
     series = np.sqrt(sunspots.load_pandas().data["SUNACTIVITY"].to_numpy())
 
-    def log_density(x):
-        mean, first, second, memory, sigma = x
+    def simulate(x):
+        mean, first, second, memory = x
         y = series - mean
         gaps = y[2:] - first * y[1:-1] - second * y[:-2]
-        shocks = jax.lax.scan(lambda last, gap: (gap - memory * last,) * 2, 0.0 * mean, gaps)[1]
-        return stats.norm.logpdf(shocks, 0, sigma).sum() - jnp.log(sigma)
+        return jax.lax.scan(lambda last, gap: (gap - memory * last,) * 2, 0.0 * mean, gaps)[1]
 
-    return Posterior(log_density, [5, 0.5, 0, 0, 2], [(0, 15), (-2, 2), (-1, 1), (-1, 1), (0.1, 5)])
+    def compare(x, shocks):
+        return stats.norm.logpdf(shocks, 0, x[4]).sum() - jnp.log(x[4])
+
+    bounds = [(0, 15), (-2, 2), (-1, 1), (-1, 1), (0.1, 5)]
+    return Posterior.in_parts(simulate, 4, compare, [5, 0.5, 0, 0, 2], bounds)
 
 
 def stack_loss():
@@ -81,13 +98,15 @@ def stack_loss():
 
     table = stackloss.load_pandas().data.to_numpy()
 
-    def log_density(x):
-        fitted = x[0] + table[:, 1:] @ x[1:4]
+    def simulate(x):
+        return x[0] + table[:, 1:] @ x[1:]
+
+    def compare(x, fitted):
         prior = jnp.log(x[5]) - 0.1 * x[5] - jnp.log(x[4])
         return prior + stats.t.logpdf(table[:, 0], x[5], fitted, x[4]).sum()
 
     bounds = [(-120, 40), (-2, 3), (-2, 4), (-2, 2), (0.1, 10), (1, 60)]
-    return Posterior(log_density, [-20, 0.5, 0.5, 0, 5, 10], bounds)
+    return Posterior.in_parts(simulate, 4, compare, [-20, 0.5, 0.5, 0, 5, 10], bounds)
 
 
 def tumours():
@@ -162,18 +181,78 @@ def two_modes():
     return Posterior(log_density, np.zeros(4), [(-10, 10)] * 4, exact, multimodal=True)
 
 
+def regression(name, curve, box):
+    """One of NIST's Statistical Reference Datasets, from its second start, with unknown noise."""
+    table = json.loads((Path(__file__).parents[1] / "data" / "nist.json").read_text())[name]
+    t, y = np.array(table["x"]), np.array(table["y"])
+
+    def compare(x, fitted):
+        return stats.norm.logpdf(y, fitted, x[-1]).sum() - jnp.log(x[-1])
+
+    guess, bounds = [*table["start"], y.std() / 10], [*box, (1e-7 * y.std(), 2 * y.std())]
+    return Posterior.in_parts(
+        lambda b: curve(t, *b), len(box), compare, guess, bounds, table["certified"]
+    )
+
+
+def adsorption():
+    """Misra's volumes adsorbed, which stop far short of saturation: a thin hyperbola."""
+    box = [(0, 1000), (0, 0.005)]
+    return regression("Misra1a", lambda t, top, rate: top * (1 - jnp.exp(-rate * t)), box)
+
+
+def enzyme():
+    """Kowalik and Osborne's reaction rates, as a ratio of quadratics: a widening wedge."""
+
+    def rate(t, top, a, b, c):
+        return top * (t * t + a * t) / (t * t + b * t + c)
+
+    return regression("MGH09", rate, [(0, 1), (0, 2), (0, 2), (0, 2)])
+
+
+def thermistor():
+    """Meyer's resistances: a curved thread."""
+    box = [(0, 0.1), (1000, 10_000), (100, 600)]
+    posed = regression("MGH10", lambda t, size, heat, c: size * jnp.exp(heat / (t + c)), box)
+
+    # emcee cannot follow it, but in logarithms it is nearly straight.
+    def in_logs(u):
+        return posed.log_density(jnp.exp(u)) + u.sum()
+
+    logs = Posterior(in_logs, np.log(posed.mode), np.log(np.maximum(posed.bounds, 1e-9)))
+    return posed._replace(exact=lambda rng: np.exp(_long_run(logs, rng)))
+
+
+def copper():
+    """Hahn's thermal expansion, as a ratio of cubics whose coefficients span seven decades."""
+
+    def expansion(t, *b):
+        return jnp.polyval(jnp.array(b[3::-1]), t) / jnp.polyval(jnp.array([*b[:3:-1], 1]), t)
+
+    box = [(0, 3), (-0.5, 0), (0, 0.02), (-1e-5, 0), (-0.02, 0), (0, 1e-3), (-1e-6, 0)]
+    return regression("Hahn1", expansion, box)
+
+
 POSTERIORS = {
     make.__name__: make
-    for make in (lynx_and_hare, sunspots, stack_loss, tumours, banana, student, funnel, two_modes)
-}
+    for make in (
+        lynx_and_hare, sunspots, stack_loss, tumours, adsorption, enzyme, thermistor, copper,
+        banana, student, funnel, two_modes,
+    )
+}  # fmt: skip
 
 
-def true_moments(name):
+def truth(name):
     """From exact draws, or else from a long run of emcee that is worth 20,000 of them."""
     posterior, rng = POSTERIORS[name](), np.random.default_rng(0)
     draws = posterior.exact(rng) if posterior.exact else _long_run(posterior, rng)
     squares = (draws - draws.mean(0)) ** 2
-    return {"mean": draws.mean(0), "variance": squares.mean(0), "square_sd": squares.std(0)}
+    return {
+        "quantiles": np.quantile(draws, LEVELS, axis=0),
+        "mean": draws.mean(0),
+        "variance": squares.mean(0),
+        "square_sd": squares.std(0),
+    }
 
 
 def _long_run(posterior, rng, walkers=1024):
@@ -181,7 +260,8 @@ def _long_run(posterior, rng, walkers=1024):
 
     dim, width = len(posterior.guess), np.ptp(posterior.bounds, axis=1)
     sampler = emcee.EnsembleSampler(walkers, dim, posterior.compiled(), vectorize=True)
-    points = posterior.guess + 1e-3 * width * rng.normal(size=(walkers, dim))
+    jitter = 1e-3 * rng.normal(size=(walkers, dim))
+    points = posterior.mode * (1 + jitter) if posterior.mode else posterior.guess + width * jitter
     for _ in range(3):  # walkers that are stranded in a worthless mode start again
         state = sampler.run_mcmc(points, 400, store=False)
         points = rng.choice(state.coords[np.argsort(state.log_prob)[walkers // 2 :]], walkers)

@@ -13,18 +13,18 @@ from matplotlib.figure import Figure
 from scipy.stats import gmean
 
 from ..ledger import measure, publish, recall, save, ship
-from .posteriors import POSTERIORS, true_moments
+from .posteriors import POSTERIORS, truth
 from .samplers import OURS, PEERS
-from .trial import Enough, Trial, cost
+from .trial import MOMENTS, QUANTILES, Enough, Trial, cost
 
 SAMPLERS = OURS | PEERS
-SEEDS = {"leapfit": 5, "emcee": 3, "PINTS": 3}  # the others take minutes a run, and get one
+SEEDS = {"leapfit": 5, "emcee": 3}  # the others take minutes a run, and get one
 UNMEASURED = (math.inf, math.inf, False)
 
 
 def sample(sampler, settings, problem, seed):
     warnings.simplefilter("ignore")
-    trial = Trial(POSTERIORS[problem](), recall(true_moments, problem))
+    trial = Trial(POSTERIORS[problem](), recall(truth, problem))
     with contextlib.suppress(Enough):
         SAMPLERS[sampler][settings](trial, seed)
     return [[float(f"{value:.4g}") for value in look] for look in trial.looks]
@@ -34,11 +34,20 @@ def runs(sampler, settings, problem):
     return [(sampler, settings, problem, seed) for seed in range(SEEDS.get(sampler, 1))]
 
 
-def costs(sampler, problem):
+def costs(sampler, problem, measure=QUANTILES):
     """At the recommended settings, and at the best of those measured."""
     tries = ([recall(sample, *run) for run in runs(sampler, s, problem)] for s in SAMPLERS[sampler])
-    found = [cost(looks) if all(looks) else UNMEASURED for looks in tries]
+    found = [cost(looks, measure) if all(looks) else UNMEASURED for looks in tries]
     return found[0], min(found)
+
+
+def lead(problem, which, measure):
+    best = min(costs(name, problem, measure)[which] for name in PEERS)
+    return best[0] / costs("leapfit", problem, measure)[0][0]
+
+
+def _tenths(value):
+    return f"{value:.1f}"
 
 
 def show(calls, _, extrapolated):
@@ -55,13 +64,15 @@ def report():
     idle = {name for name, row in table.items() if min(row.values())[1] == UNMEASURED}
     for which, title in enumerate(["recommended", "tuned"]):
         names = [name for name in (PEERS if which else SAMPLERS) if name not in idle]
-        leads = {p: min(table[name][p][which] for name in PEERS)[0] / ours[p][0] for p in ours}
+        leads = {p: [lead(p, which, measure) for measure in (QUANTILES, MOMENTS)] for p in ours}
         rows = [
-            [f"`{p}`", *(show(*table[name][p][which]) for name in names), f"{lead:.1f}"]
-            for p, lead in leads.items()
+            [f"`{p}`", *(show(*table[name][p][which]) for name in names), *map(_tenths, leads[p])]
+            for p in ours
         ]
-        rows.append(["Geometric mean", *[""] * len(names), f"**{gmean([*leads.values()]):.1f}**"])
-        publish("benchmarks.md", f"calls, {title}", ["Problem", *names, "Lead"], rows)
+        means = map(_tenths, gmean([*leads.values()]))
+        rows.append(["Geometric mean", *[""] * len(names), *(f"**{mean}**" for mean in means)])
+        header = ["Problem", *names, "Lead", "Lead by moments"]
+        publish("benchmarks.md", f"calls, {title}", header, rows)
 
     rows = []
     for p, (calls, seconds, _) in ours.items():
@@ -76,12 +87,12 @@ def report():
 
 def ship_peers():
     tried = [(name, settings, p) for name in PEERS for settings in PEERS[name] for p in POSTERIORS]
-    truths = [(true_moments, problem) for problem in POSTERIORS]
+    truths = [(truth, problem) for problem in POSTERIORS]
     ship(truths + [(sample, *run) for one in tried for run in runs(*one)])
 
 
 def picture(table):
-    figure = Figure((9, 4.2), layout="constrained")
+    figure = Figure((9, 5.4), layout="constrained")
     axes, places = figure.subplots(), np.arange(len(POSTERIORS))
     for i, name in enumerate(["leapfit", *PEERS]):
         calls = np.array([[pair[0][0], pair[1][0]] for pair in table[name].values()])
@@ -100,7 +111,7 @@ def picture(table):
 
 if __name__ == "__main__":
     for problem in POSTERIORS:
-        measure(true_moments, problem)
+        measure(truth, problem)
     for sampler in ("leapfit", *(sys.argv[1:] or SAMPLERS)):  # the tables need leapfit's runs
         for settings in SAMPLERS[sampler]:
             for problem in POSTERIORS:

@@ -5,12 +5,28 @@ import time
 
 import numpy as np
 
+from .posteriors import LEVELS
+
 TARGET = 1 / 1000  # the error of a thousand independent draws
-MOST_CALLS, MOST_SECONDS = 200_000, 1200
+MOST_CALLS, MOST_SECONDS = 200_000, 300
+QUANTILES, MOMENTS = 1, 2  # the columns of a look that hold those errors
 
 
 class Enough(Exception):
     """The run is well past the target, or out of calls or time."""
+
+
+def score(draws, weights, truth):
+    """Two mean squared errors, each over that of a single exact draw.
+
+    One is of the shares below the true quantiles. The other is of the means and variances.
+    """
+    quantiles, mean, variance, square_sd = (np.array(part) for part in truth.values())
+    below = np.array([np.average(draws < row, 0, weights) for row in quantiles])
+    shares = (below.T - LEVELS) ** 2 / (LEVELS * (1 - LEVELS))
+    first = np.average(draws - mean, 0, weights) ** 2 / variance
+    second = ((np.average((draws - mean) ** 2, 0, weights) - variance) / square_sd) ** 2
+    return float(shares.mean()), float(np.mean([first, second]))
 
 
 class Trial:
@@ -21,9 +37,13 @@ class Trial:
         )
         self.dim, self.multimodal = len(self.guess), posterior.multimodal
         self.calls = 0
-        self.looks = []  # calls, error, and the sampler's own CPU seconds
+        self.looks = []  # calls, both errors, and the sampler's own CPU seconds
         self._log_prob, self._truth = posterior.compiled(), truth
         self._began = time.process_time()
+
+    @property
+    def seconds(self):
+        return time.process_time() - self._began
 
     def log_prob(self, rows):
         """A point outside the box costs no call."""
@@ -39,19 +59,12 @@ class Trial:
             return
         with self._off_the_clock():
             draws, weights = gather()
-            error = self._error(draws, weights) if len(draws) else 1e6 / (self.calls + 1)
-        seconds = time.process_time() - self._began
-        if not self.looks or error != self.looks[-1][1]:  # or else the draws are the old ones
-            self.looks.append((self.calls, error, seconds))
-        if error < TARGET / 2 or self.calls > MOST_CALLS or seconds > MOST_SECONDS:
+            lost = (1e6 / (self.calls + 1),) * 2
+            errors = score(draws, weights, self._truth) if len(draws) else lost
+        if not self.looks or errors != self.looks[-1][1:3]:  # or else the draws are the old ones
+            self.looks.append((self.calls, *errors, self.seconds))
+        if errors[0] < TARGET / 2 or self.calls > MOST_CALLS or self.seconds > MOST_SECONDS:
             raise Enough
-
-    def _error(self, draws, weights):
-        """The mean squared error of the means and variances, over that of a single exact draw."""
-        mean, variance, square_sd = (np.array(part) for part in self._truth.values())
-        first = np.average(draws - mean, 0, weights) ** 2 / variance
-        second = ((np.average((draws - mean) ** 2, 0, weights) - variance) / square_sd) ** 2
-        return float(np.mean([first, second]))
 
     @contextlib.contextmanager
     def _off_the_clock(self):
@@ -60,7 +73,7 @@ class Trial:
         self._began += time.process_time() - began
 
 
-def cost(runs):
+def cost(runs, measure=QUANTILES):
     """The calls and own seconds at which the runs' mean error meets the target.
 
     After a run's last look, its error is taken to fall as 1 / calls and its time to grow in
@@ -68,7 +81,7 @@ def cost(runs):
     """
     grid = np.geomspace(100, 1e10, 4000)
     errors, seconds = [], []
-    for calls, error, own in (np.transpose(run) for run in runs):
+    for calls, error, own in (np.transpose(run)[[0, measure, -1]] for run in runs):
         beyond = np.maximum(grid / calls[-1], 1)
         errors.append(
             np.exp(np.interp(np.log(grid), np.log(calls), np.log(error), np.inf)) / beyond
