@@ -280,10 +280,10 @@ def settle(
     context: Context,
 ) -> Asking[Record]:
     """One batch for the open ends, if the budget allows: a slice, or else `each` more tips."""
-    opened = ends.open(record)
+    # Where tips have failed, the surrogate may have only a strip of a slice, and must learn more.
+    opened = np.intersect1d(ends.open(record), np.flatnonzero(record.failures == 0))
     sliced = [end for end in opened if ends.can_weigh(end, usual, noise)]
-    # Where tips have failed, more of them would too.
-    tipped = np.setdiff1d(opened[record.failures[opened] == 0], sliced).astype(int)
+    tipped = np.setdiff1d(opened, sliced).astype(int)
     cost = each * len(tipped) + slice_cost(context.problem.space.dim) * len(sliced)
     if not 0 < cost <= context.calls_left:
         return record
@@ -298,9 +298,9 @@ def settle(
         if excess - middle < SETTINGS.end_tolerance + scatter:
             top = proposal.geometry.constrain(ends.points(end, 1))
             positions[end] = max(positions[end], ends.positions(top)[end, 0])
-            evidence[end], failures[end] = SETTINGS.end_evidence, 0
+            evidence[end] = SETTINGS.end_evidence
         elif np.isfinite(excess):
-            positions[end], evidence[end], failures[end] = -np.inf, 0, max(failures[end] + 1, 2)
+            positions[end], evidence[end], failures[end] = -np.inf, 0, 2
     return Record(positions, evidence, failures)
 
 
@@ -337,8 +337,12 @@ def _blind_step(proposal: Proposal, rng: np.random.Generator) -> np.ndarray:
     if kind < 0.15:
         return u + 10 ** rng.uniform(-1.5, 0.3) * step
     if kind < 0.4 and len(whitenings) == 1:
-        # Not in straightened coordinates, which are learned too.
+        # Learned coordinates can bend a flat sheet, so half of these are in the user's own.
         transform = proposal.geometry.transform
-        start, end = transform.bent(rng.choice(proposal.pool, 2))
-        return transform.straight(end + rng.uniform(0.2, 1.2) * space.offset(end, start))
+        pair, reach = rng.choice(proposal.pool, 2), rng.uniform(0.2, 1.2)
+        start, end = transform.constrain(pair)
+        if kind < 0.3 and transform.interior(x := end + reach * space.offset(end, start)):
+            return transform.unconstrain(x)
+        start, end = transform.bent(pair)
+        return transform.straight(end + reach * space.offset(end, start))
     return whitening.centre + (1 + rng.exponential(3 / math.sqrt(space.dim))) * step
