@@ -46,7 +46,8 @@ class Straightening:
             return None
         if not (v[:, order].std(0) > 0).all():
             return None
-        v = v[rng.permutation(len(v))[:_MOST_ROWS]]
+        many = v[rng.permutation(len(v))[: 4 * _MOST_ROWS]]
+        v = many[:_MOST_ROWS]  # enough to choose the order
         best = _fit_in_order(v, order)
         moves = rng.permutation(2 * len(order))[: _ORDERS_TRIED * reorder]
         for place, to_front in zip(*np.divmod(moves, 2), strict=True):
@@ -54,7 +55,13 @@ class Straightening:
             tried = np.insert(rest, 0 if to_front else len(rest), best.order[place])
             if not np.array_equal(tried, best.order):
                 best = max(best, _fit_in_order(v, tried), key=lambda each: each.gain)
+        if best.gain > 0 and len(many) > len(v):
+            best = _fit_in_order(many, best.order)
         return best if best.gain > 0 else None
+
+    @property
+    def terms(self) -> int:
+        return sum(len(each) - 1 for each in self.monomials)
 
     def straighten(self, v: np.ndarray) -> np.ndarray:
         return self._map(v, forward=True)

@@ -95,13 +95,11 @@ class Transform:
             found = Straightening.fit(each.unconstrain(x), order, rng)
             if found and found.gain > SETTINGS.straightening_gain * space.dim**2:
                 trials[i], order = replace(each, straightening=found), found.order
-                scores[i] += found.gain
+                scores[i] = trials[i]._likelihood(x) - 3 * found.terms / len(x)
         best = int(np.argmax(scores))
-        # The gain of a straightening is measured the less precisely, the larger it is.
-        margin = SETTINGS.coordinate_gain * (
-            1 + self.straightening.gain / 3 if self.straightening else 1
+        return (
+            trials[best] if scores[best] > self._likelihood(x) + SETTINGS.coordinate_gain else self
         )
-        return trials[best] if scores[best] > self._likelihood(x) + margin else self
 
     def _rebent(self, x: np.ndarray, indices: np.ndarray) -> Transform:
         """One parameter at a time, each given the others."""
