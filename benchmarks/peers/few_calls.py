@@ -3,7 +3,7 @@
 python -m benchmarks.peers.few_calls
 """
 
-import contextlib
+import signal
 import time
 import warnings
 
@@ -17,17 +17,23 @@ from .trial import Enough, Trial, score
 
 PROBLEMS = ("lynx_and_hare", "sunspots", "stack_loss", "adsorption", "enzyme", "thermistor")
 BUDGETS = (50, 70, 100, 140, 200, 280, 400)
-SEEDS, DRAWS, MOST_SECONDS = 3, 4000, 300
-_FLOOR = -1e10  # both peers need finite values
+SEEDS, DRAWS, MOST_SECONDS = 3, 4000, 240
+_FLOOR = -1e10  # PyVBMC needs finite values
+
+
+def posed(problem):
+    """In a box three times as wide as the 95% intervals, since the peers need a snug one."""
+    posterior, (low, _, middle, _, high) = (
+        POSTERIORS[problem](),
+        recall(truth, problem)["quantiles"],
+    )
+    box = np.clip(middle + 3 * (np.array([low, high]) - middle), *np.transpose(posterior.bounds))
+    return posterior._replace(guess=box.mean(0) + np.ptp(box, axis=0) / 10, bounds=box.T)
 
 
 def _plausible(trial):
-    """The peers start from a box: a tenth of the bounds on each side of the guess."""
-    (low, high), width = trial.bounds.T, np.ptp(trial.bounds, axis=1)
-    ends = np.clip(
-        trial.guess + np.outer([-0.1, 0.1], width), low + width / 500, high - width / 500
-    )
-    return np.clip(trial.guess, ends[0] + width / 500, ends[1] - width / 500), *ends
+    """Where the peers place their first calls: the middle half of the box."""
+    return trial.bounds.mean(1) + np.outer([-0.25, 0.25], np.ptp(trial.bounds, axis=1))
 
 
 def pyvbmc(trial):
@@ -36,8 +42,8 @@ def pyvbmc(trial):
     def log_prob(x):
         return max(trial.log_prob(np.reshape(x, (1, -1)))[0], _FLOOR)
 
-    guess, low, high = _plausible(trial)
-    vbmc = VBMC(log_prob, guess, *trial.bounds.T, low, high, {"display": "off"}, seed=0)
+    boxes = *trial.bounds.T, *_plausible(trial)
+    vbmc = VBMC(log_prob, trial.guess, *boxes, {"display": "off"}, seed=0)
     return vbmc.optimize()[0].sample(DRAWS)[0], None
 
 
@@ -47,20 +53,36 @@ def gpry(trial):
     def log_prob(x):
         return trial.log_prob(np.reshape(x, (1, -1)))[0]
 
-    def watch(_):
-        if trial.seconds > MOST_SECONDS:
-            raise Enough
+    def stop(*_):
+        raise Enough
 
     runner = Runner(
-        log_prob, trial.bounds.tolist(), np.transpose(_plausible(trial)[1:]).tolist(),
-        options={"max_total": 50 * (trial.dim + 2)}, callback=watch, seed=0, verbose=1,
+        log_prob, trial.bounds.tolist(), _plausible(trial).T.tolist(),
+        options={"max_total": 50 * (trial.dim + 2)}, seed=0, verbose=1,
     )  # fmt: skip
-    with contextlib.suppress(Enough):
+    signal.signal(signal.SIGALRM, stop)
+    signal.alarm(MOST_SECONDS)
+    try:
         runner.run()
-    if runner.last_mc_samples() is None:
-        runner.generate_mc_sample()
+    except Enough:  # its nested sampler can stall, so emcee draws from what it has learned
+        return _emcee_on(runner, trial), None
+    signal.alarm(0)
     found = runner.last_mc_samples()
     return found["X"], found["w"]
+
+
+def _emcee_on(runner, trial):
+    from emcee import EnsembleSampler
+
+    def log_prob(rows):
+        inside = ((rows > trial.bounds[:, 0]) & (rows < trial.bounds[:, 1])).all(1)
+        return np.where(inside, runner.logp(np.clip(rows, *trial.bounds.T)), -np.inf)
+
+    best, rng = runner.surrogate.X[np.argmax(runner.surrogate.y)], np.random.default_rng(0)
+    starts = best + 1e-5 * np.ptp(trial.bounds, axis=1) * rng.normal(size=(128, trial.dim))
+    sampler = EnsembleSampler(*starts.shape, log_prob, vectorize=True)
+    sampler.run_mcmc(starts, 2000)
+    return sampler.get_chain(discard=1000, thin=10, flat=True)
 
 
 PEERS = {"PyVBMC": pyvbmc, "GPry": gpry}
@@ -69,7 +91,7 @@ PEERS = {"PyVBMC": pyvbmc, "GPry": gpry}
 def peer(name, problem):
     """Calls, the error of the quantiles, and own seconds, when it stops by itself."""
     warnings.simplefilter("ignore")
-    trial = Trial(POSTERIORS[problem](), known := recall(truth, problem))
+    trial = Trial(posed(problem), known := recall(truth, problem))
     draws, weights = PEERS[name](trial)
     return trial.calls, score(draws, weights, known)[0], trial.seconds
 
@@ -78,7 +100,7 @@ def ours(problem, form, budget, seed):
     """Likewise, within `budget`. The seconds include the model's, which are few."""
     import leapfit
 
-    posterior, began = POSTERIORS[problem](), time.process_time()
+    posterior, began = posed(problem), time.process_time()
     if form == "plain":
         rows = posterior.compiled()
         log_prob, options = lambda x: rows(x[None])[0], {}

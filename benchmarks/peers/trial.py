@@ -12,8 +12,8 @@ MOST_CALLS, MOST_SECONDS = 200_000, 300
 QUANTILES, MOMENTS = 1, 2  # the columns of a look that hold those errors
 
 
-class Enough(Exception):
-    """The run is well past the target, or out of calls or time."""
+class Enough(BaseException):
+    """The run is well past the target, or out of calls or time. No peer may catch it."""
 
 
 def score(draws, weights, truth):
