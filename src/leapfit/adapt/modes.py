@@ -116,8 +116,9 @@ class ModeFinder:
         steps = np.diag(0.1 * rough_scale(self.space, context.calls.points[id]))
         alone = not context.problem.multimodal
         search = maximise(
-            u, value, steps, self.space.period, self.noise, budget, self._leads_to_known, alone
-        )
+            u, value, steps, self.space.period, self.noise, budget, self._leads_to_known, alone,
+            transform.curbed,
+        )  # fmt: skip
         return answered(search, context, transform)
 
     def _falls(self, u: np.ndarray) -> np.ndarray:

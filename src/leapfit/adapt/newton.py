@@ -18,6 +18,7 @@ from ..core.settings import SETTINGS
 T = TypeVar("T")
 Search = Generator[np.ndarray, np.ndarray, T]
 Stop = Callable[[np.ndarray, float], Search[bool]]  # from a point and its value
+Curb = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from a start and its aims, where to go
 
 _LINE = np.array([0.01, 0.05, 0.2, 0.5, 1.0, 1.6, 3.0, 8.0])
 _FIRST_PASSES, _LATER_PASSES = 16, 2
@@ -53,6 +54,7 @@ def maximise(
     budget: float,
     stop: Stop | None = None,
     alone: bool = False,
+    curb: Curb = lambda _, points: points,
 ) -> Search[Mode | None]:
     """With about `budget` points. One that runs `alone`, not in a search, saves waves over calls.
 
@@ -104,11 +106,11 @@ def maximise(
         # Warm-up goes along a ridge faster than this does. But a search must tell modes apart.
         gain, small = 0.0, max(SETTINGS.small_gain * (4 if alone else 1), 2 * noise)
         if (promised := 0.5 * np.sum((slope @ shape) ** 2)) > small:
-            length, gain = yield from _line_search(centre, value, direction)
+            move, gain = yield from _line_search(centre, value, direction, curb)
             if noise and gain:  # the best of several noisy values is too high
-                gain = (yield (centre + length * direction)[None])[0] - value
-                length, gain = (length, gain) if np.isfinite(gain) else (0, 0)
-            last = (length * direction, found)
+                gain = (yield (centre + move)[None])[0] - value
+                move, gain = (move, gain) if np.isfinite(gain) else (0 * move, 0)
+            last = (move, found)
             centre, value, budget = centre + last[0], value + gain, budget - len(_LINE)
         elif measured and best.centre is centre and not found.blocked.any():
             # So short a step needs no call to confirm it.
@@ -165,18 +167,19 @@ def _trimmed(mode: Mode, drop: float, period: np.ndarray, noise: float) -> Searc
 
 
 def _line_search(
-    centre: np.ndarray, value: float, direction: np.ndarray
-) -> Search[tuple[float, float]]:
-    """The best multiple of `direction`, and what it gains."""
-    lengths, best = _LINE, (0.0, 0.0)
+    centre: np.ndarray, value: float, direction: np.ndarray, curb: Curb
+) -> Search[tuple[np.ndarray, float]]:
+    """The best move along `direction`, and what it gains."""
+    lengths, best = _LINE, (0 * direction, 0.0)
     for _ in range(3):
-        gains = (yield centre + lengths[:, None] * direction) - value
+        points = curb(centre, centre + lengths[:, None] * direction)
+        gains = (yield points) - value
         if gains.max() <= best[1]:
             if best[1]:
                 break
             lengths = lengths * _LINE[0] / _LINE[-1] / 3
             continue
-        best = lengths[gains.argmax()], gains.max()
+        best = points[gains.argmax()] - centre, gains.max()
         if gains.argmax() < len(lengths) - 1 or lengths[-1] < 1:
             break
         lengths = lengths[-1] * 2.0 ** np.arange(1, len(_LINE) + 1)

@@ -55,7 +55,8 @@ def follow(
     """
     dim, draws, end = u.shape[1], [u[:0]], np.full((u.shape[1],) * 2, np.nan)
     outer = np.argsort(-sign * u[:, j])[: max(len(u) // 5, 4 * dim)]
-    if len(np.unique(u[outer, j])) < 2 * dim:
+    # LAPACK's SVD never returns from some matrices with NaN, as a constant column would give.
+    if len(np.unique(u[outer, j])) < 2 * dim or not (np.ptp(u[outer], axis=0) > 0).all():
         return Ridge(u[:0], end, u[:0], energies[:0])
     gaps = u[outer] - u[outer].mean(0)
     tangent = gaps.T @ gaps[:, j] / (gaps[:, j] @ gaps[:, j])

@@ -67,6 +67,15 @@ class Transform:
         """Whether each point is strictly within the bounds, and so has a `u`."""
         return np.asarray(((x > self.low) & (x < self.high)).all(-1))
 
+    def curbed(self, start: np.ndarray, u: np.ndarray) -> np.ndarray:
+        """The points `u`, held to at most 50 times nearer a bound than `start` or the bend is.
+
+        Far from the mode, a step can gain enough to pay for any depth in the logarithm. Deep in
+        there a parameter changes nothing, and an optimiser cannot feel its way out.
+        """
+        depth = np.log(50) * self.bend
+        return u.clip(np.minimum(start, self.low) - depth, np.maximum(start, self.high) + depth)
+
     def log_jacobian(self, x: np.ndarray) -> np.ndarray:
         """log |dx/du| at the point `x`."""
         above, below = self._room(x)
