@@ -35,6 +35,14 @@ def test_the_transform_holds_as_close_to_a_bound_as_floating_point_goes(side):
     np.testing.assert_allclose(transform.log_jacobian(x), -depths, rtol=1e-8)
 
 
+def test_a_curbed_step_stops_short_of_burying_a_parameter_in_its_bound():
+    transform = Transform(np.array([0.0, -np.inf]), np.array([1.0, np.inf]), np.full(2, 0.01))
+    first = transform.curbed(np.full(2, 0.5), np.full(2, -100.0))
+    second = transform.curbed(first, np.full(2, -100.0))
+    assert transform.constrain(first) == pytest.approx([0.01 / 50, -100], rel=0.02)
+    assert transform.constrain(second) == pytest.approx([0.01 / 50**2, -100], rel=0.02)
+
+
 def thread(rng, count):
     """Its columns are not in the order in which each is a function of the earlier ones."""
     t, across = rng.normal(size=count), 0.01 * rng.normal(size=(2, count))

@@ -1,5 +1,6 @@
 """Posteriors that defeat a naive warm-up, and a verdict that must stay true."""
 
+import json
 import math
 import runpy
 from dataclasses import replace
@@ -73,6 +74,24 @@ def test_a_thread_a_hundred_times_longer_than_it_looks_from_its_top(seed):
     assert result.converged
     assert worst_z(result.draws[..., :1], 0, 1) < 4 < worst_z(result.draws[..., :1], 0, 1.35)
     assert_evidence(result, 1.5 * LOG_2PI - math.log(3_000))
+
+
+def test_coefficients_that_span_seven_decades():
+    """NIST's Hahn1. Its 236 points make the posterior nearly normal about the certified fit."""
+    table = json.loads((Path(__file__).parents[2] / "benchmarks/data/nist.json").read_text())
+    t, y, start, best = (np.array(table["Hahn1"][key]) for key in ("x", "y", "start", "certified"))
+
+    def log_prob(b):
+        misfits = (y - np.polyval(b[3::-1], t) / np.polyval([*b[6:3:-1], 1], t)) / b[7]
+        return -0.5 * misfits @ misfits - (len(y) + 1) * math.log(b[7])
+
+    box = [(0, 3), (-0.5, 0), (0, 0.02), (-1e-5, 0), (-0.02, 0), (0, 1e-3), (-1e-6, 0), (0, 10)]
+    result = sample(log_prob, [*start, 0.6], bounds=box, max_evals=8_000)
+    assert result.converged
+    certified = [0.1707, 0.01200, 2.251e-4, 2.758e-7, 2.471e-4, 1.045e-5, 1.303e-8]
+    draws = result.draws[..., :7].reshape(-1, 7)
+    assert (np.abs(draws.mean(0) - best[:7]) < 0.3 * np.array(certified)).all()
+    np.testing.assert_allclose(draws.std(0), certified, rtol=0.2)
 
 
 @pytest.mark.parametrize(
