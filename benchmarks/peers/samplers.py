@@ -40,12 +40,12 @@ def emcee(trial, seed, walkers=32, differential=False):
         trial.look(partial(_kept, chain))
 
 
-def pints(trial, seed, chains=3):
+def pints(trial, seed):
     from pints import HaarioBardenetACMC
 
     np.random.seed(seed)  # noqa: NPY002 - PINTS has no other generator
     scale = np.ptp(trial.bounds, axis=1) / 100
-    samplers = [HaarioBardenetACMC(start, scale**2) for start in _starts(trial, chains, seed)]
+    samplers = [HaarioBardenetACMC(start, scale**2) for start in _starts(trial, 3, seed)]
     chain = []
     while True:
         values = trial.log_prob(np.array([sampler.ask() for sampler in samplers]))
@@ -76,7 +76,7 @@ def nautilus(trial, seed, **settings):
         trial.look(gather, growth=1)
 
 
-def pocomc(trial, seed, **settings):
+def pocomc(trial, seed):
     from pocomc import Prior, Sampler
     from scipy.stats import uniform
 
@@ -90,7 +90,7 @@ def pocomc(trial, seed, **settings):
         return trial.log_prob(rows)
 
     prior, seen = Prior([uniform(low, high - low) for low, high in trial.bounds]), [0]
-    sampler = Sampler(prior, log_prob, vectorize=True, random_state=seed, **settings)
+    sampler = Sampler(prior, log_prob, vectorize=True, random_state=seed)
     sampler.run(n_total=10**7, progress=False)
 
 
@@ -113,16 +113,12 @@ PEERS = {
         "differential moves": partial(emcee, differential=True),
         "differential moves, few walkers": partial(emcee, walkers=16, differential=True),
     },
-    "PINTS": {"3 chains": pints, "1 chain": partial(pints, chains=1)},
+    "PINTS": {"3 chains": pints},
     "nautilus": {
         "2000 live": nautilus,
         "400 live": partial(nautilus, n_live=400),
-        "200 live": partial(nautilus, n_live=200),
     },
-    "pocoMC": {
-        "512 effective": pocomc,
-        "256 effective": partial(pocomc, n_effective=256, n_active=128),
-    },
+    "pocoMC": {"512 effective": pocomc},
 }
 OURS = {
     "leapfit": {"default": leapfit},

@@ -24,7 +24,7 @@ UNMEASURED = (math.inf, math.inf, False)
 
 def sample(sampler, settings, problem, seed):
     warnings.simplefilter("ignore")
-    trial = Trial(POSTERIORS[problem](), recall(truth, problem))
+    trial = Trial(POSTERIORS[problem](), recall(truth, problem), sampler in SEEDS)
     with contextlib.suppress(Enough):
         SAMPLERS[sampler][settings](trial, seed)
     return [[float(f"{value:.4g}") for value in look] for look in trial.looks]

@@ -30,7 +30,9 @@ def score(draws, weights, truth):
 
 
 class Trial:
-    def __init__(self, posterior, truth):
+    def __init__(self, posterior, truth, averaged=True):
+        """A run that is `averaged` with others goes on past the target, as they may lag."""
+        self._goal = TARGET / 2 if averaged else TARGET
         self.guess, self.bounds = (
             np.array(posterior.guess, float),
             np.array(posterior.bounds, float),
@@ -63,7 +65,8 @@ class Trial:
             errors = score(draws, weights, self._truth) if len(draws) else lost
         if not self.looks or errors != self.looks[-1][1:3]:  # or else the draws are the old ones
             self.looks.append((self.calls, *errors, self.seconds))
-        if errors[0] < TARGET / 2 or self.calls > MOST_CALLS or self.seconds > MOST_SECONDS:
+        met = errors[0] < TARGET / 2 or max(errors) < self._goal
+        if met or self.calls > MOST_CALLS or self.seconds > MOST_SECONDS:
             raise Enough
 
     @contextlib.contextmanager
