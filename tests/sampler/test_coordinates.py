@@ -74,14 +74,14 @@ def test_straightening_leaves_a_gaussian_alone():
 
 def test_a_curved_mixture_is_the_density_of_its_own_draws():
     rng, space = np.random.default_rng(0), Space.parse(2)
-    t = rng.uniform(-3, 3, 800)
-    rows = np.c_[t, np.abs(t) + 0.2 * rng.normal(size=800)]
+    # A ring, since no straightening can undo that.
+    ring = np.exp(2j * np.pi * rng.random(800)) * rng.normal(3, 0.1, 800)
+    rows = np.c_[ring.real, ring.imag]
     mode = Mode(np.zeros(2), np.eye(2), 0.0, np.zeros(2, bool))
     mixture = Mixture.fit(Geometry.at(space, Transform.identity(2), [mode]), rows, rng)
     assert mixture.curves.any()
     s, _ = mixture.place(*mixture.draw_standard(50_000, rng))
-    # Importance sampling of a box within the rows' range.
-    u = mixture.bend(s)
-    inside = (np.abs(u[:, 0]) < 2) & (np.abs(u[:, 1] - np.abs(u[:, 0])) < 0.3)
+    # Importance sampling of a band within the rows' range.
+    inside = np.abs(np.linalg.norm(mixture.bend(s), axis=1) - 3) < 0.1
     areas = inside * np.exp(-mixture.log_density(s))
-    assert areas.mean() == pytest.approx(4 * 0.6, abs=4 * areas.std() / len(areas) ** 0.5)
+    assert areas.mean() == pytest.approx(2 * np.pi * 3 * 0.2, abs=4 * areas.std() / len(areas) ** 0.5)
