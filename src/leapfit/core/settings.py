@@ -48,6 +48,10 @@ class Settings:
     """Nats a point that new coordinates must gain, since a network must then learn again."""
     straightening_gain: float = 0.035
     """Nats a pair of parameters. A network copes better with a mild bend than with its removal."""
+    strong_bend: float = 1.0
+    """Nats. A bend that gains this much is removed, however many parameters there are."""
+    term_cost: float = 0.02
+    """Nats a term of a straightening. The fewer it has, the further it holds past the calls."""
 
     # The proposal
     floor_depth: float = 4.0

@@ -96,19 +96,25 @@ class Transform:
         ]
         rebent = [start._rebent(x, np.flatnonzero(bounded)) for start in (plain, *together)]
         trials = [plain, max(rebent, key=lambda each: each._likelihood(x))]
-        # How Gaussian a bent ridge looks says little of how well it would straighten.
-        trials = (trials + together[1:] * bool(self.straightening))[: 3 if bounded.any() else 1]
-        scores = [each._likelihood(x) for each in trials]
+        if not bounded.any():
+            trials = trials[:1]
+        elif straighten:
+            # How Gaussian a bent ridge looks says little of how well it would straighten.
+            clear = np.minimum(x - self.low, self.high - x).min(0) > x.std(0) / 4
+            trials += [replace(plain, bend=np.where(clear, together[0].bend, trials[1].bend))]
+            trials += together[1:] * bool(self.straightening)
         order = self.straightening.order if self.straightening else np.flatnonzero(~space.periodic)
+        least = min(SETTINGS.straightening_gain * space.dim**2, SETTINGS.strong_bend)
         for i, each in enumerate(trials if straighten else []):
             found = Straightening.fit(each.unconstrain(x), order, rng)
-            if found and found.gain > SETTINGS.straightening_gain * space.dim**2:
+            if found and found.gain - SETTINGS.term_cost * found.terms > least:
                 trials[i], order = replace(each, straightening=found), found.order
-                scores[i] = trials[i]._likelihood(x) - 3 * found.terms / len(x)
-        best = int(np.argmax(scores))
-        return (
-            trials[best] if scores[best] > self._likelihood(x) + SETTINGS.coordinate_gain else self
-        )
+        best = max(trials, key=lambda each: each._merit(x))
+        return best if best._merit(x) > self._merit(x) + SETTINGS.coordinate_gain else self
+
+    def _merit(self, x: np.ndarray) -> float:
+        terms = self.straightening.terms if self.straightening else 0
+        return self._likelihood(x) - SETTINGS.term_cost * terms
 
     def _rebent(self, x: np.ndarray, indices: np.ndarray) -> Transform:
         """One parameter at a time, each given the others."""
