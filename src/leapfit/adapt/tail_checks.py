@@ -32,6 +32,7 @@ from .rounds import Asking, Context, together
 
 _WILD = 4.0  # nats: a tip that is worse only wastes a call, and need not outweigh the others
 _CANDIDATES = 256  # tempered draws, of which the most doubtful are called
+_CREST = 8  # draws, whose mean is within a third of a width of the crest
 TIP, BEYOND, TEMPERED, BLIND = range(4)
 
 
@@ -131,7 +132,10 @@ class Ends:
         if self.followed(end) or not can_follow_truly(self._context, noise):
             return False
         usual = np.median(self._proposal.surrogate.energy(self._proposal.pool[:64]))
-        return bool(np.quantile(true, 0.25, method="lower") < usual + SETTINGS.fringe)
+        lowest = self._proposal.hot.floor + SETTINGS.floor_depth
+        thread = self._proposal.geometry.transform.straightening is not None
+        ordinary = np.quantile(true, 0.25, method="lower") < usual + SETTINGS.fringe
+        return bool(ordinary or (thread and true.min() < lowest + SETTINGS.fringe))
 
     def points(self, end: int, count: int) -> np.ndarray:
         """One point beyond the end, then `count - 1` tips."""
@@ -150,7 +154,12 @@ class Ends:
         band = max(len(order) // 8, 1)
         gaps = self._proposal.geometry.space.offset(pool[np.resize(order, 2 * band)], tips[0])
         outward = gaps[:band].mean(0) - gaps[band:].mean(0)
-        return np.vstack([tips[0] + rng.uniform(0.3, 0.9) * outward, tips])
+        beyond, geometry = tips[0] + rng.uniform(0.3, 0.9) * outward, self._proposal.geometry
+        if geometry.transform.straightening:  # draws miss a thread's crest, but their mean does not
+            outer = pool[order[: max(far, 2 * _CREST)]]
+            z = geometry.whitenings[0].whiten(outer) - geometry.whitenings[0].whiten(tips[0])
+            tips[0] = outer[np.argsort(np.sum(z**2, axis=1))[:_CREST]].mean(0)
+        return np.vstack([beyond, tips])
 
     def distinct(self, ends: np.ndarray) -> list[tuple[int, int, int, int]]:
         """Each with its mode, parameter and sign, less those that are the tip of the same ridge."""
