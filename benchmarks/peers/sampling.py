@@ -18,7 +18,7 @@ from .samplers import OURS, PEERS
 from .trial import MOMENTS, QUANTILES, Enough, Trial, cost
 
 SAMPLERS = OURS | PEERS
-SEEDS = {"leapfit": 5, "emcee": 3}  # the others take minutes a run, and get one
+SEEDS = {"leapfit": 3, "emcee": 3}  # the others take minutes a run, and get one
 UNMEASURED = (math.inf, math.inf, False)
 
 
