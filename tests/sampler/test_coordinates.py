@@ -84,4 +84,6 @@ def test_a_curved_mixture_is_the_density_of_its_own_draws():
     # Importance sampling of a band within the rows' range.
     inside = np.abs(np.linalg.norm(mixture.bend(s), axis=1) - 3) < 0.1
     areas = inside * np.exp(-mixture.log_density(s))
-    assert areas.mean() == pytest.approx(2 * np.pi * 3 * 0.2, abs=4 * areas.std() / len(areas) ** 0.5)
+    assert areas.mean() == pytest.approx(
+        2 * np.pi * 3 * 0.2, abs=4 * areas.std() / len(areas) ** 0.5
+    )
