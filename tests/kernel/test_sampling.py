@@ -156,7 +156,8 @@ def test_kernel_hmc_in_two_far_modes_is_not_called_converged():
 
 def test_the_surrogate_can_be_read_in_the_users_units():
     truth = stats.gamma(4, scale=10)
-    result = sample(lambda x: 3 * np.log(x[0]) - x[0] / 10, [5.0], LITE, bounds=[(0, None)])
+    lite = KernelLite(size=200)
+    result = sample(lambda x: 3 * np.log(x[0]) - x[0] / 10, [5.0], lite, bounds=[(0, None)])
     x = truth.ppf(np.linspace(0.05, 0.95, 20))
     assert np.std(result._log_q(x[:, None]) - truth.logpdf(x)) < 0.3 * np.std(truth.logpdf(x))
 

@@ -237,13 +237,14 @@ def judge(
     underrated = surprises > SETTINGS.underrated
 
     (checked, evidence, failures), positions = map(np.copy, record), ends.positions(checks.x)
-    walls = np.isinf(true) & proposal.geometry.transform.interior(checks.x)
+    interior = proposal.geometry.transform.interior(checks.x)
+    walls = np.isinf(true) & interior
     tolerance = SETTINGS.end_tolerance + scatter
     for end in np.unique(checks.ends[checks.ends >= 0]):
         tips, beyond = ((checks.ends == end) & (checks.kinds == kind) for kind in (TIP, BEYOND))
         seen = tips | (beyond & (predicted < relevance.reach))
-        # At a wall the ridge has ended, whatever the surrogate says.
-        misses = np.where(np.isfinite(true), errors, -0.5)[seen].clip(-_WILD, 50)
+        # At a wall the ridge has ended. One that runs on until it rounds to a bound is false.
+        misses = np.where(walls, -0.5, np.where(interior, errors, -_WILD))[seen].clip(-_WILD, 50)
         # The densest points of a slice hold its mass, and speak for it.
         expected = np.minimum(proposal.plain(predicted[seen]), 1e6)
         weights = np.exp(-(depth := expected - np.maximum(misses, 0)) / 2 + depth.min() / 2)
