@@ -74,15 +74,15 @@ def report():
         header = ["Problem", *names, "Lead", "Lead by moments"]
         publish("benchmarks.md", f"calls, {title}", header, rows)
 
-    rows = []
+    rows, shown = [], [name for name in ("leapfit", *PEERS) if name not in idle]
     for p, (calls, seconds, _) in ours.items():
         theirs, their_seconds, _ = table["emcee"][p][0]
         even = max(seconds - their_seconds, 0) / (theirs - calls)
-        own = (table[name][p][0] for name in ("leapfit", *PEERS))
+        own = (table[name][p][0] for name in shown)
         cells = ["" if calls > 1e7 else f"{seconds:.0f}" for calls, seconds, _ in own]
         rows.append([f"`{p}`", *cells, "" if theirs > 1e7 else f"{1000 * even:.2f} ms"])
-    publish("benchmarks.md", "own time", ["Problem", "leapfit", *PEERS, "Break-even"], rows)
-    save(picture(table), "calls")
+    publish("benchmarks.md", "own time", ["Problem", *shown, "Break-even"], rows)
+    save(picture({name: table[name] for name in shown}), "calls")
 
 
 def ship_peers():
@@ -94,9 +94,9 @@ def ship_peers():
 def picture(table):
     figure = Figure((9, 5.4), layout="constrained")
     axes, places = figure.subplots(), np.arange(len(POSTERIORS))
-    for i, name in enumerate(["leapfit", *PEERS]):
+    for i, name in enumerate(table):
         calls = np.array([[pair[0][0], pair[1][0]] for pair in table[name].values()])
-        heights = places + 0.14 * (i - 2)
+        heights = places + 0.14 * (i - (len(table) - 1) / 2)
         axes.hlines(heights, *calls.T, color=f"C{i}", linewidth=1)
         axes.plot(calls[:, 1], heights, "o", color=f"C{i}", markerfacecolor="white")
         axes.plot(calls[:, 0], heights, "o", color=f"C{i}", label=name)
