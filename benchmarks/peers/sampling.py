@@ -50,12 +50,10 @@ def _tenths(value):
     return f"{value:.1f}"
 
 
-def show(calls, _, extrapolated):
+def show(calls, _, unfinished):
     if math.isinf(calls):
         return "not run"
-    if calls > 1e7:
-        return "over 1e7"
-    return f"{'~' * int(extrapolated)}{float(f'{calls:.2g}'):,.0f}"
+    return f"{'over ' * unfinished}{float(f'{calls:.2g}'):,.0f}"
 
 
 def report():
@@ -76,11 +74,11 @@ def report():
 
     rows, shown = [], [name for name in ("leapfit", *PEERS) if name not in idle]
     for p, (calls, seconds, _) in ours.items():
-        theirs, their_seconds, _ = table["emcee"][p][0]
+        theirs, their_seconds, unfinished = table["emcee"][p][0]
         even = max(seconds - their_seconds, 0) / (theirs - calls)
         own = (table[name][p][0] for name in shown)
-        cells = ["" if calls > 1e7 else f"{seconds:.0f}" for calls, seconds, _ in own]
-        rows.append([f"`{p}`", *cells, "" if theirs > 1e7 else f"{1000 * even:.2f} ms"])
+        cells = [f"{'over ' * short}{seconds:.0f}" for _, seconds, short in own]
+        rows.append([f"`{p}`", *cells, "" if unfinished else f"{1000 * even:.2f} ms"])
     publish("benchmarks.md", "own time", ["Problem", *shown, "Break-even"], rows)
     save(picture({name: table[name] for name in shown}), "calls")
 
@@ -103,7 +101,7 @@ def picture(table):
     axes.set_yticks(places, POSTERIORS)
     axes.set_yticks(places - 0.5, minor=True)
     axes.grid(axis="y", which="minor")
-    axes.set(xscale="log", xlim=(5e2, 1e7), ylim=(len(places) - 0.5, -0.5))
+    axes.set(xscale="log", xlim=(5e2, 5e5), ylim=(len(places) - 0.5, -0.5))
     axes.set_xlabel("calls for the error of 1,000 independent draws (hollow: tuned)")
     figure.legend(loc="outside right upper", frameon=False)
     return figure

@@ -80,7 +80,7 @@ def cost(runs, measure=QUANTILES):
     """The calls and own seconds at which the runs' mean error meets the target.
 
     After a run's last look, its error is taken to fall as 1 / calls and its time to grow in
-    proportion. Also says whether the answer lies past the end of every run.
+    proportion. If that puts the answer past the end of every run, it gives that end, and says so.
     """
     grid = np.geomspace(100, 1e10, 4000)
     errors, seconds = [], []
@@ -91,4 +91,5 @@ def cost(runs, measure=QUANTILES):
         )
         seconds.append(np.interp(grid, calls, own) * beyond)
     met = np.append(np.mean(errors, 0)[:-1] <= TARGET, True).argmax()
-    return grid[met], np.mean(seconds, 0)[met], grid[met] > max(run[-1][0] for run in runs)
+    last = np.searchsorted(grid, max(run[-1][0] for run in runs))
+    return grid[min(met, last)], np.mean(seconds, 0)[min(met, last)], bool(met > last)
