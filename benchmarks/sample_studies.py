@@ -15,8 +15,7 @@ from .peers.posteriors import copper, regression
 
 
 def _plain(posterior):
-    rows = posterior.compiled()
-    return lambda x: rows(x[None])[0], posterior.guess, posterior.bounds
+    return posterior.plain(), posterior.guess, posterior.bounds
 
 
 def exponentials():

@@ -102,8 +102,7 @@ def ours(problem, form, budget, seed):
 
     posterior, began = posed(problem), time.process_time()
     if form == "plain":
-        rows = posterior.compiled()
-        log_prob, options = lambda x: rows(x[None])[0], {}
+        log_prob, options = posterior.plain(), {}
     else:
         jax.config.update("jax_enable_x64", True)
         simulate, slow, compare = posterior.parts

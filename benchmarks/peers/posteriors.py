@@ -33,6 +33,11 @@ class Posterior(NamedTuple):
 
         return cls(log_density, guess, bounds, parts=(simulate, slow, compare), mode=mode)
 
+    def plain(self):
+        """A function of one point."""
+        rows = self.compiled()
+        return lambda x: rows(x[None])[0]
+
     def compiled(self):
         """A function of rows. Batches are padded, so that it compiles for two sizes only."""
         batched, (low, high) = jax.jit(jax.vmap(self.log_density)), np.transpose(self.bounds)

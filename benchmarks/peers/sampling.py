@@ -34,16 +34,16 @@ def runs(sampler, settings, problem):
     return [(sampler, settings, problem, seed) for seed in range(SEEDS.get(sampler, 1))]
 
 
-def costs(sampler, problem, measure=QUANTILES):
+def costs(sampler, problem, column=QUANTILES):
     """At the recommended settings, and at the best of those measured."""
     tries = ([recall(sample, *run) for run in runs(sampler, s, problem)] for s in SAMPLERS[sampler])
-    found = [cost(looks, measure) if all(looks) else UNMEASURED for looks in tries]
+    found = [cost(looks, column) if all(looks) else UNMEASURED for looks in tries]
     return found[0], min(found)
 
 
-def lead(problem, which, measure):
-    best = min(costs(name, problem, measure)[which] for name in PEERS)
-    return best[0] / costs("leapfit", problem, measure)[0][0]
+def lead(problem, which, column):
+    best = min(costs(name, problem, column)[which] for name in PEERS)
+    return best[0] / costs("leapfit", problem, column)[0][0]
 
 
 def _tenths(value):
@@ -62,7 +62,7 @@ def report():
     idle = {name for name, row in table.items() if min(row.values())[1] == UNMEASURED}
     for which, title in enumerate(["recommended", "tuned"]):
         names = [name for name in (PEERS if which else SAMPLERS) if name not in idle]
-        leads = {p: [lead(p, which, measure) for measure in (QUANTILES, MOMENTS)] for p in ours}
+        leads = {p: [lead(p, which, column) for column in (QUANTILES, MOMENTS)] for p in ours}
         rows = [
             [f"`{p}`", *(show(*table[name][p][which]) for name in names), *map(_tenths, leads[p])]
             for p in ours

@@ -76,7 +76,7 @@ class Trial:
         self._began += time.process_time() - began
 
 
-def cost(runs, measure=QUANTILES):
+def cost(runs, column=QUANTILES):
     """The calls and own seconds at which the runs' mean error meets the target.
 
     After a run's last look, its error is taken to fall as 1 / calls and its time to grow in
@@ -84,7 +84,7 @@ def cost(runs, measure=QUANTILES):
     """
     grid = np.geomspace(100, 1e10, 4000)
     errors, seconds = [], []
-    for calls, error, own in (np.transpose(run)[[0, measure, -1]] for run in runs):
+    for calls, error, own in (np.transpose(run)[[0, column, -1]] for run in runs):
         beyond = np.maximum(grid / calls[-1], 1)
         errors.append(
             np.exp(np.interp(np.log(grid), np.log(calls), np.log(error), np.inf)) / beyond

@@ -347,7 +347,7 @@ def _blind_step(proposal: Proposal, rng: np.random.Generator) -> np.ndarray:
     if kind < 0.15:
         return u + 10 ** rng.uniform(-1.5, 0.3) * step
     if kind < 0.4 and len(whitenings) == 1:
-        # Learned coordinates can bend a flat sheet, so half of these are in the user's own.
+        # Learned coordinates can bend a flat sheet, so most of these are in the user's own.
         transform = proposal.geometry.transform
         pair, reach = rng.choice(proposal.pool, 2), rng.uniform(0.2, 1.2)
         start, end = transform.constrain(pair)
