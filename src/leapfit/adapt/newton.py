@@ -20,8 +20,10 @@ Search = Generator[np.ndarray, np.ndarray, T]
 Stop = Callable[[np.ndarray, float], Search[bool]]  # from a point and its value
 Curb = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from a start and its aims, where to go
 
-_LINE = np.array([0.01, 0.05, 0.2, 0.5, 1.0, 1.6, 3.0, 8.0])
+_LINE = np.array([0.05, 0.2, 0.5, 1.0, 1.6, 3.0, 8.0])
+_DAMPINGS = np.array([0.03, 0.3, 3.0])  # in units of the curvature along a step
 _FIRST_PASSES, _LATER_PASSES = 16, 2
+_FLATTEST = 0.02  # in those units, at a saddle: there the Hessian says little of the way ahead
 _PATIENCE, _REPEATS, _MOST_ITERATIONS = 4, 4, 200
 _TOLERANCE = 25.0  # how far a measured second difference may be from the wanted one
 
@@ -79,16 +81,21 @@ def maximise(
             (stalled or always or since_hessian > dim / 4) and 0 < pairs < budget and noise < 0.1
         )
         passes = _LATER_PASSES if iteration else _FIRST_PASSES
+        pairs_from = (0 if iteration else 1) if measured else passes
         found = yield from _differences(
-            centre, value, steps, drop, period / 8, passes, noise, measured and iteration > 0
+            centre, value, steps, drop, period / 8, passes, noise, pairs_from
         )
         endless = endless if iteration else found.endless
         # `shape` takes units of the steps to units of standard deviations.
         shape = np.diag(np.clip(np.abs(found.curvature) / drop, 1 / 16, 1e4) ** -0.5) / drop**0.5
         mass = Mode(centre, found.steps @ shape, value, endless).log_mass
+        curvatures = np.ones(dim)
         if measured:
             hessian = yield from _hessian(centre, value, found)
-            shape = shape @ _inverse_root(shape @ hessian @ shape)
+            curvatures, axes = np.linalg.eigh(shape @ hessian @ shape)
+            flattest = _FLATTEST if curvatures.min() < 0 else 1e-4
+            curvatures = np.clip(np.abs(curvatures), flattest, 1e8)  # a negative one, by its size
+            shape = shape @ axes / np.sqrt(curvatures)
             since_hessian, budget = 0, budget - pairs
         elif last is not None:
             shape = _secant_update(shape, found, *last, noise)
@@ -98,6 +105,7 @@ def maximise(
         if best is None or mass > most_mass - 0.5:
             since_better *= mass < most_mass + 0.5
             best, most_mass = Mode(centre, root, value, endless), max(mass, most_mass)
+            spanned = found.steps
         if endless.any() or since_better >= _PATIENCE + dim // 8 or budget < 2 * dim:
             break
 
@@ -106,7 +114,10 @@ def maximise(
         # Warm-up goes along a ridge faster than this does. But a search must tell modes apart.
         gain, small = 0.0, max(SETTINGS.small_gain * (4 if alone else 1), 2 * noise)
         if (promised := 0.5 * np.sum((slope @ shape) ** 2)) > small:
-            move, gain = yield from _line_search(centre, value, direction, curb)
+            # Levenberg's steps keep the climb out of a valley's side, which a shorter one loses.
+            shares = curvatures / (curvatures + _DAMPINGS[: 3 * measured, None])
+            damped = (shares * (slope @ shape)) @ root.T
+            move, gain = yield from _line_search(centre, value, direction, damped, curb)
             if noise and gain:  # the best of several noisy values is too high
                 gain = (yield (centre + move)[None])[0] - value
                 move, gain = (move, gain) if np.isfinite(gain) else (0 * move, 0)
@@ -117,10 +128,15 @@ def maximise(
             best = best._replace(centre=centre + direction, value=value + promised)
         if stop and (yield from stop(centre, value)):
             return None
-        if gain <= small and (stalled or measured):
+        misled = gain <= small < min(np.sum(slope**2) ** 0.5, promised)
+        if gain <= small and (stalled or (measured and not misled)):
             break
         stalled, steps = gain <= small, root * math.sqrt(drop)
+        if misled and measured:  # by steps that mix a steep parameter with a bent valley
+            steps = np.diag(1 / np.linalg.norm(np.linalg.inv(steps), axis=0))
     assert best is not None
+    if alone and np.linalg.norm(np.linalg.solve(spanned, best.root), 2) * math.sqrt(drop) < 3:
+        return best  # no axis reaches far past the calls
     return (yield from _trimmed(best, drop, period, noise))
 
 
@@ -167,12 +183,13 @@ def _trimmed(mode: Mode, drop: float, period: np.ndarray, noise: float) -> Searc
 
 
 def _line_search(
-    centre: np.ndarray, value: float, direction: np.ndarray, curb: Curb
+    centre: np.ndarray, value: float, direction: np.ndarray, others: np.ndarray, curb: Curb
 ) -> Search[tuple[np.ndarray, float]]:
-    """The best move along `direction`, and what it gains."""
+    """The best move along `direction` or among the `others`, and what it gains."""
     lengths, best = _LINE, (0 * direction, 0.0)
     for _ in range(3):
-        points = curb(centre, centre + lengths[:, None] * direction)
+        points = curb(centre, centre + np.vstack([others, lengths[:, None] * direction]))
+        others = others[:0]
         gains = (yield points) - value
         if gains.max() <= best[1]:
             if best[1]:
@@ -180,7 +197,7 @@ def _line_search(
             lengths = lengths * _LINE[0] / _LINE[-1] / 3
             continue
         best = points[gains.argmax()] - centre, gains.max()
-        if gains.argmax() < len(lengths) - 1 or lengths[-1] < 1:
+        if gains.argmax() < len(gains) - 1 or lengths[-1] < 1:
             break
         lengths = lengths[-1] * 2.0 ** np.arange(1, len(_LINE) + 1)
     return best
@@ -194,11 +211,11 @@ def _differences(
     longest: np.ndarray,
     passes: int,
     noise: float,
-    with_pairs: bool = False,
+    pairs_from: float = math.inf,
 ) -> Search[Differences]:
     """Stretch each column of `steps` until its second difference is about `drop`.
 
-    `with_pairs` adds a Hessian's points to the first batch, in the hope that the steps will do.
+    From pass `pairs_from` on, a Hessian's points are added, in the hope that the steps will do.
     """
     dim = steps.shape[1]
     limit = 1 / np.max(np.abs(steps) / longest[:, None], axis=0)
@@ -209,10 +226,11 @@ def _differences(
     for done in range(passes):
         measured[todo] = stretch[todo]
         moves = (steps[:, todo] * stretch[todo]).T
-        i, j = np.triu_indices(dim if with_pairs and not done else 0, 1)
-        changes = (yield centre + np.vstack([moves, -moves, moves[i] + moves[j]])) - value
+        pairs[todo], pairs[:, todo], with_pairs = np.nan, np.nan, pairs_from <= done < 2
+        i, j = np.nonzero(np.triu(np.isnan(pairs), 1) & with_pairs)
+        sums = (steps[:, i] * measured[i] + steps[:, j] * measured[j]).T
+        changes = (yield centre + np.vstack([moves, -moves, sums])) - value
         forth, back, both = np.split(changes, [len(todo), 2 * len(todo)])
-        pairs[todo], pairs[:, todo] = np.nan, np.nan
         pairs[i, j] = both
         ahead[todo], behind[todo], blocked[todo] = yield from _past_walls(
             centre, value, moves, forth, back
@@ -221,9 +239,9 @@ def _differences(
         size = np.maximum(np.abs(ahead + behind), blocked * (ahead - behind) / 2)
         size = np.where(np.isfinite(ahead + behind), size, np.inf)
         # Noise passes for curvature unless the step is long enough to rise well above it.
-        least = drop / _TOLERANCE ** (2 if with_pairs else 1)  # not worth two more waves
-        short = (size < max(least, 7 * noise)) & (measured < limit)
-        long = size > drop * _TOLERANCE
+        tolerance = _TOLERANCE ** (2 if with_pairs and not pairs_from else 1)  # or pairs are wasted
+        short = (size < max(drop / tolerance, 7 * noise)) & (measured < limit)
+        long = size > drop * tolerance
         too_short, too_long = (
             np.where(short, measured, too_short),
             np.where(long, measured, too_long),
@@ -272,12 +290,6 @@ def _hessian(centre: np.ndarray, value: float, found: Differences) -> Search[np.
     hessian = np.diag(found.curvature)
     hessian[i, j] = hessian[j, i] = np.where(np.isfinite(cross), cross, 0)
     return hessian
-
-
-def _inverse_root(hessian: np.ndarray) -> np.ndarray:
-    """For a Hessian with about a unit diagonal. Negative curvature counts by its size."""
-    eigenvalues, axes = np.linalg.eigh(hessian)
-    return axes / np.sqrt(np.clip(np.abs(eigenvalues), 1e-4, 1e8))
 
 
 def _secant_update(
