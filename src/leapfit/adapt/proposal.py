@@ -14,7 +14,7 @@ from ..mcmc.exact import Move
 from ..mcmc.tempering import Tempering
 from ..surrogates.protocol import Relevance, Surrogate
 from .newton import solve
-from .ridges import MOST_SLICES, can_follow, follow
+from .ridges import MOST_STEPS, can_follow, follow
 
 
 def gaussian_relevance(lowest: float, dim: int) -> Relevance:
@@ -136,9 +136,9 @@ def _follow_ridges(
     geometry, dim = surrogate.geometry, u.shape[1]
     energies, owners = tempering(surrogate.energy(u)), geometry.owners(u)
     # Once straightened, a coordinate may run across the ridge, where the density soon dies too.
-    v, slices = geometry.transform.bent(u), MOST_SLICES // 2 if can_follow(dim) else 0
+    v, steps = geometry.transform.bent(u), MOST_STEPS // 2 if can_follow(dim) else 0
     searches = [
-        follow(v[owners == k], energies[owners == k], j, sign, slices, rng, polishes=3)
+        follow(v[owners == k], energies[owners == k], j, sign, steps, rng)
         for k in range(len(geometry.whitenings))
         for j in columns[~geometry.space.periodic[columns]]
         for sign in (1, -1)

@@ -1,8 +1,8 @@
 """Following ridges to their ends, by the profile of the density along one parameter.
 
-This is predictor-corrector continuation. A polynomial through the last slices predicts where the
-ridge meets the next, and one batch of differences there gives a Newton step back onto it. The
-stride grows for as long as those steps are short, so a thread of any length takes few batches.
+This is predictor-corrector continuation. Polynomials through the last slices predict where the
+ridge goes, a few single points find the longest stride at which they still hit it, and Newton's
+method across the ridge finds the next slice.
 
 It serves twice. On the surrogate, it takes the walkers to ends that they would diffuse to too
 slowly. On the true model, it follows a ridge that keeps outrunning the surrogate.
@@ -16,11 +16,15 @@ import numpy as np
 
 from ..core.settings import SETTINGS
 from ..core.straightening import MOST_COORDINATES
+from .extrapolation import Track
 from .newton import Search
 
-MOST_SLICES, _DRAWS = 60, 24
-_FORMS = ((2, 3), (1, 2), (2, 6), (3, 5), (3, 9))  # degrees, and the knots that they are fitted to
-_AIM, _TRUSTED, _LOST = 1.5, 4.0, 30.0  # lengths of the Newton step, in standard deviations
+MOST_STEPS = 80  # of Newton's method, along one ridge
+DRAWS = 24  # from each slice
+_CORRECTIONS, _PROBES = 4, 3
+_STRIDES = np.array([0.3, 0.6, 1, 1.7, 3])  # times the last
+_MISS = 2.0  # nats below the expected crest, for a prediction that has hit it
+_DIFFERENCE, _FINE, _TRUSTED, _LOST = 0.2, 1.0, 4.0, 30.0  # standard deviations across a ridge
 
 
 def can_follow(dim: int) -> bool:
@@ -32,6 +36,11 @@ def slice_cost(dim: int) -> int:
     return dim * (dim + 1) // 2
 
 
+def step_cost(dim: int) -> int:
+    """The most points that `follow` asks for, for each of its steps."""
+    return slice_cost(dim) + _PROBES * len(_STRIDES)
+
+
 class Ridge(NamedTuple):
     draws: np.ndarray  # rough ones, from where it goes on for longer than an ordinary tail does
     end: np.ndarray  # the top of the slice in which the mass has just died away, then its axes
@@ -39,126 +48,105 @@ class Ridge(NamedTuple):
     heights: np.ndarray  # and their values
 
 
+class _Slice(NamedTuple):
+    top: np.ndarray
+    root: np.ndarray  # (d, d - 1): its axes
+    value: float
+    growth: float  # the log of its volume, over that of the axes that it was measured along
+    distance: float  # of the top from where it was measured, in standard deviations
+
+    @property
+    def doubt(self) -> float:
+        """Nats. After a long step its mass is uncertain."""
+        return self.distance**2 / 4 if self.distance <= _TRUSTED else np.inf
+
+
 def follow(
-    u: np.ndarray,
-    energies: np.ndarray,
-    j: int,
-    sign: int,
-    slices: int,
-    rng: np.random.Generator,
-    polishes: int = 0,
+    u: np.ndarray, energies: np.ndarray, j: int, sign: int, steps: int, rng: np.random.Generator
 ) -> Search[Ridge]:
     """Outwards from the points `u`, until the mass in a slice has died away.
 
-    If the ridge is lost, or meets a wall, its `end` is NaN. `polishes` are further Newton steps in
-    each slice, for a function that costs nothing.
+    If the ridge is lost, meets a wall or outlasts the `steps`, its `end` is NaN.
     """
     dim, draws, end = u.shape[1], [u[:0]], np.full((u.shape[1],) * 2, np.nan)
     outer = np.argsort(-sign * u[:, j])[: max(len(u) // 5, 4 * dim)]
     # LAPACK's SVD never returns from some matrices with NaN, as a constant column would give.
     if len(np.unique(u[outer, j])) < 2 * dim or not (np.ptp(u[outer], axis=0) > 0).all():
         return Ridge(u[:0], end, u[:0], energies[:0])
-    gaps = u[outer] - u[outer].mean(0)
-    tangent = gaps.T @ gaps[:, j] / (gaps[:, j] @ gaps[:, j])
-    across = gaps - np.outer(gaps[:, j], tangent)
-    axes = np.linalg.svd(np.delete(across / gaps.std(0), j, axis=1), full_matrices=False)[0]
-    root = across.T @ axes / np.sqrt(len(gaps))  # (d, d - 1)
-    root[j] = 0
-    middle, spread = np.median(u[:, j]), u[:, j].std()
-    guess, stride = u[outer[energies[outer].argmin()]], sign * spread / 2
-    knots: list[np.ndarray] = []
-    heights, masses = [], []
-    corrected, retreats, volume, most = False, 0.0, 0.0, -np.inf
-    for _ in range(slices):
-        centre, shape, value, length = yield from _newton_step(guess, root)
-        if _TRUSTED < length < _LOST and not corrected:
-            guess, corrected = centre, True
-            continue
-        first = length
-        for _ in range(polishes):
-            if not _AIM / 3 < length <= _TRUSTED:
+    track, middle, spread = Track(u[outer], j), np.median(u[:, j]), u[:, j].std()
+    guess, root, stride = u[outer[energies[outer].argmin()]], track.root, sign * spread / 2
+    heights: list[float] = []
+    fallen, most, slope, decline = 0.0, -np.inf, 0.0, 0.0
+    while steps > 0:
+        found = _Slice(guess, root, 0, 0, 0)
+        for _ in range(min(_CORRECTIONS, steps)):
+            found, steps = (yield from _newton_step(found.top, found.root)), steps - 1
+            if not _FINE < found.distance < _LOST:
                 break
-            again = yield from _newton_step(centre, root @ shape)
-            if again[3] > _TRUSTED:
+        if np.isfinite(found.doubt):
+            # A tail holds about its density times its distance, which in a long one falls slowly.
+            reach = np.log(np.hypot(found.top[j] - middle, spread))
+            mass = found.value + track.log_volume(found.root) + reach
+            if most - mass - found.doubt > SETTINGS.ridge_depth:
+                end = np.vstack([found.top, found.root.T])
                 break
-            centre, shape, value, length = again[0], shape @ again[1], *again[2:]
-        # A tail holds about its density times its distance, which in a long one falls slowly.
-        thickness = volume + np.linalg.slogdet(shape)[1]
-        mass = value + thickness + np.log(np.hypot(centre[j] - middle, spread))
-        # After a long step the mass is uncertain, and is given the benefit of the doubt.
-        fall = most - mass - length**2 / 4 if length <= _TRUSTED else np.inf
-        across = rng.normal(size=(_DRAWS, dim - 1)) @ (root @ shape).T
-        if SETTINGS.ridge_depth < fall < np.inf:
-            end = np.vstack([centre, (root @ shape).T])
-        if fall < SETTINGS.ridge_depth:
-            root, volume, most = root @ shape, thickness, max(most, mass - length**2 / 4)
-            knots.append(centre)
-            heights.append(value)
-            masses.append(mass)
-            draws += [centre + across] * (len(knots) > 2)
-            stride *= 0.6 if corrected else np.clip((_AIM / (first + 1e-9)) ** (1 / 3), 0.7, 2)
-            retreats = max(retreats - 0.25, 0)
-        elif fall < 1.25 * SETTINGS.ridge_depth or not knots or (retreats := retreats + 1) > 3:
+            if heights:
+                slope = min(found.value - heights[-1], 0) / stride
+                decline = (most - mass - fallen) / abs(stride)
+            most = max(most, mass - found.doubt)
+            fallen = most - mass
+            track.add(found.top, found.root)
+            heights.append(found.value)
+            if len(heights) > 2:
+                draws.append(found.top + rng.normal(size=(DRAWS, dim - 1)) @ found.root.T)
+        elif heights:
+            stride /= 4
+        else:
             break
-        elif fall < 2 * SETTINGS.ridge_depth:  # no further out than need be, where all is harder
-            fallen = most - masses[-1]
-            stride *= max(1.15 * SETTINGS.ridge_depth - fallen, 0.5) / (fall - fallen)
-        else:  # a sudden fall may only mean that the stride has overshot a bend
-            stride /= 2 if fall < 4 * SETTINGS.ridge_depth else 3
-        guess = _predict(np.array(knots), j, knots[-1][j] + stride, tangent, root)
-        corrected = False
-    return Ridge(np.vstack(draws), end, np.reshape(knots, (-1, dim)), np.array(heights))
+        # No further out than need be, where all is harder.
+        left = max(1.2 * SETTINGS.ridge_depth - fallen, 0.7)
+        stride /= max(decline * abs(stride) * _STRIDES[-1] / left, 1)
+        if not (hit := (yield from _predict(track, stride, heights[-1], slope))):
+            break
+        (guess, stride), root = hit, track.root
+    return Ridge(np.vstack(draws), end, np.reshape(track.tops, (-1, dim)), np.array(heights))
 
 
 def weigh_slice(end: np.ndarray) -> Search[float]:
-    """The log of the mass across a ridge at an `end`, in the units of its axes. NaN at a wall."""
-    _, shape, value, length = yield from _newton_step(end[0], end[1:].T)
-    return value + np.linalg.slogdet(shape)[1] + length**2 / 4 if np.isfinite(value) else np.nan
+    """The log of the mass across a ridge at an `end`, in the units of its axes.
+
+    NaN at a wall, or if the ridge is not there.
+    """
+    found = yield from _newton_step(end[0], end[1:].T)
+    return found.value + found.growth + found.doubt if np.isfinite(found.doubt) else np.nan
 
 
 def _predict(
-    knots: np.ndarray, j: int, at: float, tangent: np.ndarray, root: np.ndarray
-) -> np.ndarray:
-    """By the polynomial that best predicted the last knot. A high degree amplifies noise."""
-
-    def extrapolate(knots: np.ndarray, at: float, degree: int, count: int) -> np.ndarray:
-        if len(knots) == 1:
-            return knots[0] + (at - knots[0, j]) * tangent
-        gaps = knots[-count:] - knots[-1]
-        degree, unit = min(degree, len(gaps) - 1), gaps[0, j]
-        fit = np.linalg.lstsq(np.vander(gaps[:, j] / unit, degree + 1), gaps)[0]
-        return knots[-1] + np.vander([(at - knots[-1, j]) / unit], degree + 1)[0] @ fit
-
-    def miss(form: tuple[int, int]) -> float:
-        error = extrapolate(knots[:-1], knots[-1, j], *form) - knots[-1]
-        scale = np.linalg.norm(root, axis=1) + 1e-300
-        return float(
-            np.linalg.norm(
-                np.linalg.lstsq(root / scale[:, None], np.where(root.any(1), error, 0) / scale)[0]
-            )
-        )
-
-    return extrapolate(knots, at, *(min(_FORMS, key=miss) if len(knots) > 3 else _FORMS[0]))
+    track: Track, stride: float, height: float, slope: float
+) -> Search[tuple[np.ndarray, float] | None]:
+    """The furthest prediction that hits the ridge, and its stride."""
+    for _ in range(_PROBES):
+        guesses = track.ahead(strides := stride * _STRIDES)
+        if (hits := np.flatnonzero((yield guesses) > height + slope * strides - _MISS)).size:
+            return guesses[hits[-1]], strides[hits[-1]]
+        stride = strides[0] / _STRIDES[-1] / 2
+    return None
 
 
-def _newton_step(
-    guess: np.ndarray, root: np.ndarray
-) -> Search[tuple[np.ndarray, np.ndarray, float, float]]:
-    """Along the columns of `root`: the top, its shape in their units, its value and distance."""
-    size, steps = root.shape[1], root.T / 2
+def _newton_step(guess: np.ndarray, root: np.ndarray) -> Search[_Slice]:
+    """Along the columns of `root`."""
+    size, steps = root.shape[1], _DIFFERENCE * root.T
     i, k = np.triu_indices(size, 1)
     values = yield guess + np.vstack([np.zeros(len(guess)), steps, -steps, steps[i] + steps[k]])
     if not np.isfinite(values).all():  # a wall ends a ridge
-        return guess, np.eye(size), -np.inf, np.inf
+        return _Slice(guess, root, -np.inf, 0, np.inf)
     ahead, behind, both = np.split(values[1:] - values[0], [size, 2 * size])
     hessian = np.diag(-(ahead + behind))
     hessian[i, k] = hessian[k, i] = ahead[i] + ahead[k] - both
-    curvatures, axes = np.linalg.eigh(4 * hessian)
+    curvatures, axes = np.linalg.eigh(hessian / _DIFFERENCE**2)
     shape = axes / np.sqrt(np.clip(np.abs(curvatures), 0.3, 1e4))
-    step = (ahead - behind) @ shape
-    return (
-        guess + root @ (shape @ step),
-        shape,
-        values[0] + step @ step / 2,
-        float(np.linalg.norm(step)),
-    )
+    step, root = (ahead - behind) @ shape / (2 * _DIFFERENCE), root @ shape
+    # The mass gets the benefit of a flatness that the step cannot trust.
+    growth = -np.log(np.clip(np.abs(curvatures), 0.05, 1e4)).sum() / 2
+    length = float(np.linalg.norm(step))
+    return _Slice(guess + root @ step, root, values[0] + length**2 / 2, growth, length)

@@ -142,11 +142,11 @@ def _length(state: Sampling, context: Context) -> int:
         return max(math.ceil(min(first, 1.3 * context.ess_wanted / chains)), _FEWEST_STEPS)
     # The verdict reads all draws after each round, so long runs need rounds that keep growing.
     longest = max(2 * first + 2, kept // 4)
-    missing = kept * (1.03 * context.ess_wanted / max(context.ess, 1) - 1)
+    missing = kept * (1.05 * context.ess_wanted / max(context.ess, 1) - 1)
     if context.ess >= context.ess_wanted:  # some other doubt remains
         return max(kept // 4, 1)
     # The ESS of short chains is underestimated, but it takes a call to make a draw.
     least = context.ess_wanted / chains - kept
     return math.ceil(
-        min(max(min(missing, max(kept, 1.2 * least)), kept / 12, 64 / chains), longest)
+        min(max(min(missing, max(kept, 1.4 * least)), kept / 12, 64 / chains), longest)
     )

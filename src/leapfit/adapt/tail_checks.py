@@ -17,13 +17,14 @@ acceptance nor R-hat shows the fault. Four kinds of check do:
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
-from ..core.calls import CHECK
+from ..core.calls import CHECK, RIDGE
 from ..core.settings import SETTINGS
 from .modes import answered
 from .proposal import Proposal
@@ -33,6 +34,7 @@ from .rounds import Asking, Context, together
 _WILD = 4.0  # nats: a tip that is worse only wastes a call, and need not outweigh the others
 _CANDIDATES = 256  # tempered draws, of which the most doubtful are called
 _CREST = 8  # draws, whose mean is within a third of a width of the crest
+_TWIN = 0.75  # of their outer draws: ends that share so many need only one slice
 TIP, BEYOND, TEMPERED, BLIND = range(4)
 
 
@@ -161,13 +163,18 @@ class Ends:
             tips[0] = outer[np.argsort(np.sum(z**2, axis=1))[:_CREST]].mean(0)
         return np.vstack([beyond, tips])
 
-    def distinct(self, ends: np.ndarray) -> list[tuple[int, int, int, int]]:
-        """Each with its mode, parameter and sign, less those that are the tip of the same ridge."""
+    def tips(self, ends: Iterable[int], overlap: float) -> dict[int, int]:
+        """For each end, the first that shares so much of its outer draws: the same ridge's tip."""
         far = self._along >= np.quantile(self._along, 0.95, axis=1, method="higher")[:, None]
-        kept: list[int] = []
+        tips: dict[int, int] = {}
         for end in ends:
-            if all(np.sum(far[end] & far[other]) < far[end].sum() / 3 for other in kept):
-                kept.append(end)
+            alike = (tip for tip in tips.values() if far[tip, far[end]].mean() >= overlap)
+            tips[end] = next(alike, end)
+        return tips
+
+    def distinct(self, ends: np.ndarray) -> list[tuple[int, int, int, int]]:
+        """Each with its mode, parameter and sign, less those that are near the same tip."""
+        kept = dict.fromkeys(self.tips(ends, 1 / 3).values())
         return [(end, self._modes[end], self._columns[end], self._signs[end]) for end in kept]
 
     def neglected(self, draws: np.ndarray, ess: float) -> int | None:
@@ -248,7 +255,7 @@ def judge(
         # The densest points of a slice hold its mass, and speak for it.
         expected = np.minimum(proposal.plain(predicted[seen]), 1e6)
         weights = np.exp(-(depth := expected - np.maximum(misses, 0)) / 2 + depth.min() / 2)
-        error = math.sqrt(np.average(misses**2, weights=weights))
+        error = math.sqrt(np.average(np.minimum(misses, _WILD) ** 2, weights=weights))
         excess = np.logaddexp.reduce(misses - expected) - np.logaddexp.reduce(-expected)
         cut = (beyond & underrated & (true < relevance.top + SETTINGS.fringe)).any()
         # That a surrogate is right up to its edge does not show that the ridge ends there.
@@ -292,8 +299,9 @@ def settle(
     """One batch for the open ends, if the budget allows: a slice, or else `each` more tips."""
     # Where tips have failed, the surrogate may have only a strip of a slice, and must learn more.
     opened = np.intersect1d(ends.open(record), np.flatnonzero(record.failures == 0))
-    sliced = [end for end in opened if ends.can_weigh(end, usual, noise)]
-    tipped = np.setdiff1d(opened, sliced).astype(int)
+    weighable = [end for end in opened if ends.can_weigh(end, usual, noise)]
+    tipped, twins = np.setdiff1d(opened, weighable).astype(int), ends.tips(weighable, _TWIN)
+    sliced = sorted(set(twins.values()))
     cost = each * len(tipped) + slice_cost(context.problem.space.dim) * len(sliced)
     if not 0 < cost <= context.calls_left:
         return record
@@ -304,8 +312,8 @@ def settle(
         record = judge(proposal, ends, record, checks, found.pop(), usual, noise).ends
 
     (positions, evidence, failures), (middle, scatter) = map(np.copy, record), _level(usual, noise)
-    for end, excess in zip(sliced, found, strict=True):
-        if excess - middle < SETTINGS.end_tolerance + scatter:
+    for end, twin in twins.items():
+        if (excess := found[sliced.index(twin)]) - middle < SETTINGS.end_tolerance + scatter:
             top = proposal.geometry.constrain(ends.points(end, 1))
             positions[end] = max(positions[end], ends.positions(top)[end, 0])
             evidence[end] = SETTINGS.end_evidence
@@ -315,10 +323,10 @@ def settle(
 
 
 def _excess(proposal: Proposal, end: int, context: Context) -> Asking[float]:
-    """The log of the true mass in an end's slice, over the surrogate's. NaN at a wall."""
+    """The log of the true mass in an end's slice, over the surrogate's. NaN if it cannot say."""
     geometry, slice_ = proposal.geometry, proposal.ridge_ends[end]
     transform = replace(geometry.transform, straightening=None)
-    true = yield from answered(weigh_slice(slice_), context, transform, CHECK)
+    true = yield from answered(weigh_slice(slice_), context, transform, RIDGE)
     (energy,) = proposal.surrogate.energy(geometry.transform.straight(slice_[:1]))
     return true - geometry.zero + energy
 

@@ -21,8 +21,8 @@ from .chains import take_steps
 from .economy import repays_no_more
 from .modes import answered
 from .proposal import Proposal, gaussian_relevance
-from .ridges import MOST_SLICES, follow, slice_cost
-from .rounds import Asking, Context, together
+from .ridges import DRAWS, MOST_STEPS, follow, step_cost
+from .rounds import Asking, Batch, Context, together
 from .state import Findings, Trial, WarmUp
 from .trial import put_on_trial
 
@@ -118,14 +118,18 @@ def _follow_ridges(state: WarmUp, ends: tail_checks.Ends, context: Context) -> A
     dense = energies < proposal.relevance.top
     u, owners = transform.unconstrain(x[dense]), geometry.owners(geometry.unconstrain(x[dense]))
     chosen = [each for each in ends.distinct(stubborn) if each[1] in owners][:4]
-    affordable = min(context.calls_left // 4, 4 * context.calls.n_evals) // slice_cost(dim)
-    if not chosen or (slices := min(affordable // len(chosen), MOST_SLICES)) < 8:
+    affordable = min(context.calls_left // 3, 6 * context.calls.n_evals) // step_cost(dim)
+    if not chosen or (steps := min(affordable // len(chosen), MOST_STEPS)) < 8:
         return state
     searches = (
-        follow(u[owners == k], energies[dense][owners == k], j, sign, slices, context.rng)
+        follow(u[owners == k], energies[dense][owners == k], j, sign, steps, context.rng)
         for _, k, j, sign in chosen
     )
     ridges = yield from together([answered(each, context, transform, RIDGE) for each in searches])
+    # Their differences come in tight clusters, which would mislead the choice of coordinates.
+    draws = np.vstack([ridge.draws[:: math.ceil(DRAWS / dim)] for ridge in ridges])
+    if 0 < len(draws) < context.calls_left:
+        yield Batch(transform.constrain(draws), EXPLORE)
 
     # A true ridge that was seen to end proves it, if the surrogate has the mass up to there.
     positions, evidence, _ = map(np.copy, state.ends)
@@ -184,8 +188,6 @@ def _data(
         usable &= ~reused
     ids = np.flatnonzero(usable)
     proposed = np.isin(phases[ids], [EXPLORE, SAMPLING, CHECK])
-    # A ridge's differences come in tight clusters, of which a few points say where it is.
-    proposed |= (phases[ids] == RIDGE) & (ids % (1 + slice_cost(calls.points.shape[1]) // 16) == 0)
     # Reused calls show where another posterior was, so they serve only until this one has a trial.
     proposed |= reused[ids] & (trial is None)
     # Early proposals were too narrow. Some stay, since later ones may have moved on along a ridge.
