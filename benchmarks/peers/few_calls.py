@@ -48,6 +48,7 @@ def pyvbmc(trial):
 
 
 def gpry(trial):
+    """Its default acquisition needs PolyChord: with UltraNest instead, it hardly advances."""
     from gpry import Runner
 
     def log_prob(x):
@@ -58,13 +59,14 @@ def gpry(trial):
 
     runner = Runner(
         log_prob, trial.bounds.tolist(), _plausible(trial).T.tolist(),
-        options={"max_total": 50 * (trial.dim + 2)}, seed=0, verbose=1,
+        options=dict.fromkeys(("max_initial", "max_total"), 50 * (trial.dim + 2)),
+        gp_acquisition="BatchOptimizer", mc={"mcmc": {}}, seed=0, verbose=1,
     )  # fmt: skip
     signal.signal(signal.SIGALRM, stop)
     signal.alarm(MOST_SECONDS)
     try:
         runner.run()
-    except Enough:  # its nested sampler can stall, so emcee draws from what it has learned
+    except Enough:  # out of time, so emcee draws from what it has learned
         return _emcee_on(runner, trial), None
     signal.alarm(0)
     found = runner.last_mc_samples()

@@ -106,7 +106,9 @@ def _follow_ridges(state: WarmUp, ends: tail_checks.Ends, context: Context) -> A
     """With true calls, from the ends that keep failing their checks."""
     proposal, dim = state.proposal, context.problem.space.dim
     # Rounds gain little on a thread that needs straightening, so less patience is due.
-    patience = SETTINGS.stubborn_end / (2.5 if proposal.geometry.transform.straightening else 1)
+    straightening = proposal.geometry.transform.straightening
+    thread = straightening is not None and straightening.gain > SETTINGS.strong_bend
+    patience = SETTINGS.stubborn_end / (2.5 if thread else 1)
     stubborn = np.intersect1d(
         np.flatnonzero(state.ends.failures >= patience), ends.open(state.ends)
     )
