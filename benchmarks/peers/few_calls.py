@@ -3,6 +3,7 @@
 python -m benchmarks.peers.few_calls
 """
 
+import contextlib
 import signal
 import time
 import warnings
@@ -48,29 +49,27 @@ def pyvbmc(trial):
 
 
 def gpry(trial):
-    """Its default acquisition needs PolyChord: with UltraNest instead, it hardly advances."""
+    """Its defaults stall without PolyChord, so this is the set-up that needs no inner sampler."""
     from gpry import Runner
 
     def log_prob(x):
         return trial.log_prob(np.reshape(x, (1, -1)))[0]
 
-    def stop(*_):
+    def stop(*_, **__):
         raise Enough
 
     runner = Runner(
         log_prob, trial.bounds.tolist(), _plausible(trial).T.tolist(),
         options=dict.fromkeys(("max_initial", "max_total"), 50 * (trial.dim + 2)),
-        gp_acquisition="BatchOptimizer", mc={"mcmc": {}}, seed=0, verbose=1,
+        gp_acquisition="BatchOptimizer", convergence_criterion="CorrectCounter", seed=0, verbose=1,
     )  # fmt: skip
+    runner.generate_mc_sample = stop
     signal.signal(signal.SIGALRM, stop)
     signal.alarm(MOST_SECONDS)
-    try:
+    with contextlib.suppress(Enough):
         runner.run()
-    except Enough:  # out of time, so emcee draws from what it has learned
-        return _emcee_on(runner, trial), None
     signal.alarm(0)
-    found = runner.last_mc_samples()
-    return found["X"], found["w"]
+    return _emcee_on(runner, trial), None
 
 
 def _emcee_on(runner, trial):

@@ -38,7 +38,9 @@ class Track:
     def add(self, top: np.ndarray, root: np.ndarray) -> None:
         upper = np.linalg.qr(root[self._order].T, mode="r")
         lower, one = upper.T / np.diag(upper), np.eye(len(upper))
-        self._regressions.append(linalg.solve_triangular(lower, one, lower=True, check_finite=False))
+        self._regressions.append(
+            linalg.solve_triangular(lower, one, lower=True, check_finite=False)
+        )
         self.tops.append(top)
         self.root = root
 

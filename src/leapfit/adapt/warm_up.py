@@ -18,11 +18,10 @@ from ..core.transform import Transform
 from ..surrogates.protocol import Data, Relevance, Surrogate
 from . import tail_checks
 from .chains import take_steps
+from .continuation import follow_stubborn_ends
 from .economy import repays_no_more
-from .modes import answered
 from .proposal import Proposal, gaussian_relevance
-from .ridges import DRAWS, MOST_STEPS, follow, step_cost
-from .rounds import Asking, Batch, Context, together
+from .rounds import Asking, Context
 from .state import Findings, Trial, WarmUp
 from .trial import put_on_trial
 
@@ -81,7 +80,7 @@ def warm_up_round(state: WarmUp, context: Context) -> Asking[tuple[WarmUp, np.nd
         state, ends=record, spent=state.spent + spent, trial=trial, stale=True,
         expected_error=(1 - SETTINGS.refit_gain) * usual_error,
     )  # fmt: skip
-    state = yield from _follow_ridges(state, ends, context)
+    state = yield from follow_stubborn_ends(state, ends, context)
     return (yield from _move_chains(state, settled, context)), blind
 
 
@@ -100,52 +99,6 @@ def resample(state: WarmUp, context: Context) -> np.ndarray | None:
     edges = np.cumsum(np.minimum(weights, math.sqrt(len(ids)) * weights.mean()))
     spots = (context.rng.random() + np.arange(chains)) / chains * edges[-1]
     return context.rng.permutation(ids[np.searchsorted(edges, spots, "right")])
-
-
-def _follow_ridges(state: WarmUp, ends: tail_checks.Ends, context: Context) -> Asking[WarmUp]:
-    """With true calls, from the ends that keep failing their checks."""
-    proposal, dim = state.proposal, context.problem.space.dim
-    # Rounds gain little on a thread that needs straightening, so less patience is due.
-    straightening = proposal.geometry.transform.straightening
-    thread = straightening is not None and straightening.gain > SETTINGS.strong_bend
-    patience = SETTINGS.stubborn_end / (2.5 if thread else 1)
-    stubborn = np.intersect1d(
-        np.flatnonzero(state.ends.failures >= patience), ends.open(state.ends)
-    )
-    if not len(stubborn) or not tail_checks.can_follow_truly(context, state.findings.noise):
-        return state
-    geometry, x = proposal.geometry, context.calls.points
-    transform = replace(geometry.transform, straightening=None)
-    energies = geometry.energies(x, context.values(slice(None)))
-    dense = energies < proposal.relevance.top
-    u, owners = transform.unconstrain(x[dense]), geometry.owners(geometry.unconstrain(x[dense]))
-    chosen = [each for each in ends.distinct(stubborn) if each[1] in owners][:4]
-    affordable = min(context.calls_left // 3, 6 * context.calls.n_evals) // step_cost(dim)
-    if not chosen or (steps := min(affordable // len(chosen), MOST_STEPS)) < 8:
-        return state
-    searches = (
-        follow(u[owners == k], energies[dense][owners == k], j, sign, steps, context.rng)
-        for _, k, j, sign in chosen
-    )
-    ridges = yield from together([answered(each, context, transform, RIDGE) for each in searches])
-    # Their differences come in tight clusters, which would mislead the choice of coordinates.
-    draws = np.vstack([ridge.draws[:: math.ceil(DRAWS / dim)] for ridge in ridges])
-    if 0 < len(draws) < context.calls_left:
-        yield Batch(transform.constrain(draws), EXPLORE)
-
-    # A true ridge that was seen to end proves it, if the surrogate has the mass up to there.
-    positions, evidence, _ = map(np.copy, state.ends)
-    for (end, k, j, sign), ridge in zip(chosen, ridges, strict=True):
-        outermost = sign * ridge.end[0, j] > np.max(sign * u[owners == k, j])  # not a side branch
-        if outermost and len(crest := transform.constrain(ridge.crest)):
-            heights = ridge.heights - transform.log_jacobian(crest)
-            if proposal.log_weights(crest, heights, proposal.plain).max() < SETTINGS.underrated:
-                positions[end] = ends.positions(transform.constrain(ridge.end[:1]))[end, 0]
-                evidence[end] = SETTINGS.end_evidence
-    record = tail_checks.Record(positions, evidence, 0 * state.ends.failures)
-    assert state.trial is not None
-    passed = not state.trial.gap and not len(ends.open(record))
-    return replace(state, ends=record, trial=state.trial._replace(passed=passed))
 
 
 def _move_chains(state: WarmUp, settled: bool, context: Context) -> Asking[WarmUp]:
@@ -181,10 +134,9 @@ def _data(
 ) -> Data:
     calls = context.calls
     phases = calls.rows["phase"]
-    usable, reused = (
-        context.problem.space.contains(calls.points) & (phases != EMULATED),
-        phases == REUSED,
-    )
+    # A ridge's differences come in tight clusters, which would outweigh all other calls.
+    usable = context.problem.space.contains(calls.points) & ~np.isin(phases, [EMULATED, RIDGE])
+    reused = phases == REUSED
     # Corrected values stop helping once the run has half as many of its own.
     if findings.trust < 1 and calls.n_evals > reused.sum() / 2:
         usable &= ~reused

@@ -37,6 +37,12 @@ class Transform:
     def identity(cls, dim: int) -> Transform:
         return cls(np.full(dim, -np.inf), np.full(dim, np.inf), np.ones(dim))
 
+    @property
+    def thread(self) -> int | None:
+        """The coordinate that runs along a ridge, if that is far thinner than it is bent."""
+        strong = self.straightening and self.straightening.gain > SETTINGS.strong_bend
+        return int(self.straightening.order[0]) if self.straightening and strong else None
+
     def unconstrain(self, x: np.ndarray) -> np.ndarray:
         above, below = self._room(x)
         return self.straight(x + self.bend * (above - below))

@@ -109,7 +109,9 @@ class Values(Differentiable):
                     starts, decay, z[rows], energy[rows], data.trust[rows], data, rng
                 )
             if (dense := own & (energy < data.relevance.top + fringe)).sum() > new.space.dim:
-                net = net._replace(support=_support(z[dense], energy[dense]))
+                net = net._replace(
+                    support=_support(z[dense], energy[dense], _thread(new, u[dense]))
+                )
             if walled:
                 rows = usable & (blocked | relevant) & (data.trust == 1)
                 net = _with_wall(net, starts[0], z[rows], blocked[rows], data.blocked, rng)
@@ -139,7 +141,10 @@ def _blank(
     width = len(whitening.centre) + len(whitening.angles)
     weights = blank_weights(width, size or sizes(width)[0], rng)._replace(level=np.array(level))
     radius = np.array(2 * np.sqrt(width) + 6)
-    anywhere = Support(np.zeros((_ANCHORS, width)), np.array(1e6), np.full(_ANCHORS, level - 1e3))
+    anywhere = Support(
+        np.zeros((_ANCHORS, width)), np.array(1e6), np.full(_ANCHORS, level - 1e3),
+        np.zeros(len(whitening.centre) + 1),
+    )  # fmt: skip
     return Network(
         whitening, np.eye(width, width + 1), radius, weights, None, np.ones(()), anywhere
     )
@@ -183,13 +188,21 @@ def _best_fit(
     return found
 
 
-def _support(z: np.ndarray, energy: np.ndarray) -> Support:
+def _thread(geometry: Geometry, u: np.ndarray) -> np.ndarray:
+    """Zero if there is none. Past its end the network cannot tell that it has lost the ridge."""
+    form = np.zeros(u.shape[1] + 1)
+    if (j := geometry.transform.thread) is not None:
+        form[[j, -1]] = np.array([2, -u[:, j].min() - u[:, j].max()]) / np.ptp(u[:, j])
+    return form
+
+
+def _support(z: np.ndarray, energy: np.ndarray, thread: np.ndarray) -> Support:
     """Around the dense calls, and out to where a parabola through each would stop being dense.
 
     So it grows quickly along a ridge that has not yet fallen, and nowhere else.
     """
     rise = np.maximum(energy - energy.min(), 1e-9)
-    stretch = np.minimum(np.sqrt(rise.max() / rise), _BOLDEST)[:, None]
+    stretch = np.minimum(np.sqrt(rise.max() / rise), 1 if thread.any() else _BOLDEST)[:, None]
     places = np.vstack([z, z * (1 + stretch) / 2, z * stretch])
     anchors, gaps = [np.zeros(z.shape[1])], np.sum(places**2, axis=1)
     for _ in range(_ANCHORS - 1):  # as far apart as can be
@@ -198,7 +211,7 @@ def _support(z: np.ndarray, energy: np.ndarray) -> Support:
     floors = np.full(_ANCHORS, energy.max())
     np.minimum.at(floors, cdist(places, anchors).argmin(1), np.tile(energy, 3))
     reach = np.array(max(np.sqrt(gaps.max()), 1))
-    return Support(np.array(anchors), reach, floors - 2.5)
+    return Support(np.array(anchors), reach, floors - 2.5, thread)
 
 
 def _with_wall(
