@@ -50,7 +50,7 @@ class Settings:
     """Nats a pair of parameters. A network copes better with a mild bend than with its removal."""
     strong_bend: float = 1.0
     """Nats. A bend that gains this much is removed, however many parameters there are."""
-    term_cost: float = 0.02
+    term_cost: float = 0.04
     """Nats a term of a straightening. The fewer it has, the further it holds past the calls."""
 
     # The proposal
