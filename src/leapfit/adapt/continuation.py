@@ -12,12 +12,12 @@ from ..core.calls import EXPLORE, RIDGE
 from ..core.settings import SETTINGS
 from .modes import answered
 from .newton import Search, T
-from .ridges import DRAWS, MOST_STEPS, Ridge, follow, step_cost
+from .ridges import DRAWS, MOST_STEPS, Ridge, follow, slice_cost
 from .rounds import Asking, Batch, Context, together
 from .state import WarmUp
-from .tail_checks import Ends, Record, can_follow_truly
+from .tail_checks import SAME_TIP, Ends, Record, can_follow_truly
 
-_MOST_RIDGES, _FEWEST_STEPS = 4, 8
+_MOST_RIDGES, _FEWEST_STEPS, _STRAYS = 4, 8, 0.05
 
 
 def follow_stubborn_ends(state: WarmUp, ends: Ends, context: Context) -> Asking[WarmUp]:
@@ -30,51 +30,67 @@ def follow_stubborn_ends(state: WarmUp, ends: Ends, context: Context) -> Asking[
     )
     if not len(stubborn) or not trial or not can_follow_truly(context, state.findings.noise):
         return state
-    transform = replace(geometry.transform, straightening=None)
     energies = geometry.energies(calls.points, context.values(slice(None)))
     dense = (energies < proposal.relevance.top) & (calls.rows["phase"] != RIDGE)
     x, energies = calls.points[dense], energies[dense]
-    u, owners = transform.unconstrain(x), geometry.owners(geometry.unconstrain(x))
+    owners = geometry.owners(geometry.unconstrain(x))
     chosen = [each for each in ends.distinct(stubborn) if each[1] in owners][:_MOST_RIDGES]
-    affordable = min(context.calls_left // 3, 6 * calls.n_evals) // step_cost(dim)
-    if not chosen or (steps := min(affordable // len(chosen), MOST_STEPS)) < _FEWEST_STEPS:
+    budget = min(context.calls_left // 3, 4 * calls.n_evals)
+    if not chosen or budget < _FEWEST_STEPS * len(chosen) * slice_cost(dim):
         return state
 
     tried = calls.points[trial.ids]
     errors = proposal.log_weights(tried, context.values(trial.ids), proposal.plain)
-    confirmed = transform.unconstrain(tried[np.abs(errors) < 0.5])
+    confirmed = tried[np.abs(errors) < 0.5]
+    trusted = len(confirmed) > len(tried) / 2 and len(geometry.whitenings) == 1
 
-    def truly(k: int, j: int, sign: int) -> Asking[Ridge]:
-        def known(rows: np.ndarray) -> np.ndarray | None:
-            """The surrogate answers as far out as its trial confirmed it."""
-            if len(confirmed) < len(tried) / 2 or len(geometry.whitenings) > 1:
-                return None
-            if np.max(sign * rows[:, j]) > np.quantile(sign * confirmed[:, j], 0.95):
-                return None
-            return geometry.zero - proposal.surrogate.energy(geometry.transform.straight(rows))
+    def truly(end: int, k: int, j: int, sign: int) -> Asking[Ridge]:
+        frame = ends.frame(end)
+        edge = np.quantile(sign * frame.unconstrain(confirmed)[:, j], 0.95) if trusted else -np.inf
 
-        search = follow(u[owners == k], energies[owners == k], j, sign, steps, context.rng)
-        return answered(_sparing(search, known), context, transform, RIDGE)
+        def without_calls(rows: np.ndarray) -> np.ndarray | None:
+            nonlocal budget
+            if np.max(sign * rows[:, j]) < edge:  # as far as the trial confirmed the surrogate
+                return geometry.zero - proposal.surrogate.energy_in(frame, rows)
+            budget -= len(rows)
+            return np.full(len(rows), -np.inf) if budget < 0 else None
 
-    ridges = yield from together([truly(*each[1:]) for each in chosen])
+        u = frame.unconstrain(x[owners == k])
+        search = follow(u, energies[owners == k], j, sign, MOST_STEPS, context.rng)
+        ridge = yield from answered(_sparing(search, without_calls), context, frame, RIDGE)
+        draws = ridge.draws[:: math.ceil(DRAWS / (dim - 1))]
+        return Ridge(*map(frame.constrain, (draws, ridge.end[:1], ridge.crest)))
+
+    ridges = yield from together([truly(*each) for each in chosen])
     # These are what the next surrogate learns the ridges from.
-    every = math.ceil(DRAWS / (dim - 1))
-    draws = np.vstack([part for r in ridges for part in (r.draws[::every], r.crest, r.end[:1])])
-    if 0 < len(draws := draws[np.isfinite(draws).all(1)]) < context.calls_left:
-        yield Batch(transform.constrain(draws), EXPLORE)
+    crests = np.vstack([ridge.crest for ridge in ridges])
+    points = np.vstack([crests, *(np.vstack([ridge.draws, ridge.end]) for ridge in ridges)])
+    if not 0 < len(points := points[np.isfinite(points).all(1)]) < context.calls_left:
+        return replace(state, ends=state.ends._replace(failures=0 * state.ends.failures))
+    ids = yield Batch(points, EXPLORE)
+    findings = state.findings._replace(crests=(*state.findings.crests, *ids[: len(crests)].tolist()))
 
-    # A true ridge that was seen to end proves it, if the surrogate has the mass up to there.
+    # A true ridge that was seen to end proves every end that it is the tip of.
     positions, evidence, failures = map(np.copy, state.ends)
-    for (end, k, j, sign), ridge in zip(chosen, ridges, strict=True):
-        outermost = sign * ridge.end[0, j] > np.max(sign * u[owners == k, j])  # not a side branch
-        if outermost and len(crest := transform.constrain(ridge.crest)):
-            heights = ridge.heights - transform.log_jacobian(crest)
-            if proposal.log_weights(crest, heights, proposal.plain).max() < SETTINGS.underrated:
-                positions[end] = ends.positions(transform.constrain(ridge.end[:1]))[end, 0]
-                evidence[end] = SETTINGS.end_evidence
-    record = Record(positions, evidence, 0 * failures)
-    passed = not trial.gap and not len(ends.open(record))
-    return replace(state, ends=record, trial=trial._replace(passed=passed))
+    tips = ends.tips([*(each[0] for each in chosen), *ends.open(state.ends)], SAME_TIP)
+    for (tip, k, _, _), ridge in zip(chosen, ridges, strict=True):
+        reached = ends.positions(ridge.end)[:, 0]
+        outermost = reached > ends.positions(x[owners == k]).max(1)  # not a side branch
+        for end in (end for end in tips if tips[end] == tip and outermost[end] & outermost[tip]):
+            positions[end], evidence[end] = reached[end], SETTINGS.end_evidence
+    state = replace(state, findings=findings, ends=Record(positions, evidence, 0 * failures))
+    passed = not (trial.gap or len(ends.open(state.ends)) or lacks_crests(state, context))
+    return replace(state, trial=trial._replace(passed=passed))
+
+
+def lacks_crests(state: WarmUp, context: Context) -> bool:
+    """Whether the surrogate underrates more than a stray few of the true ridges' dense points."""
+    proposal, ids = state.proposal, np.array(state.findings.crests, dtype=int)
+    x, values = context.calls.points[ids], context.values(ids)
+    if not (dense := proposal.geometry.energies(x, values) < proposal.relevance.top).any():
+        return False
+    errors = proposal.log_weights(x[dense], values[dense], proposal.plain)
+    return bool(np.mean(errors > SETTINGS.underrated) > _STRAYS)
 
 
 def _sparing(search: Search[T], known: Callable[[np.ndarray], np.ndarray | None]) -> Search[T]:

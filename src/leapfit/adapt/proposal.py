@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
@@ -34,7 +35,7 @@ class Proposal:
     hot_pool: np.ndarray
     hot_weights: np.ndarray  # that turn it into draws of the surrogate itself; they sum to 1
     pool: np.ndarray  # such draws
-    ridge_ends: np.ndarray  # the `end` of each of its ridges, in unstraightened coordinates
+    ridge_ends: np.ndarray  # the `end` of each of its ridges, in coordinates `across` it
 
     @classmethod
     def tuned(
@@ -133,20 +134,28 @@ def _follow_ridges(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """More starts for walkers; and where the ridges end, by mode, column and sign."""
-    geometry, dim = surrogate.geometry, u.shape[1]
+    geometry, transform = surrogate.geometry, surrogate.geometry.transform
     energies, owners = tempering(surrogate.energy(u)), geometry.owners(u)
-    # Once straightened, a coordinate may run across the ridge, where the density soon dies too.
-    v, steps = geometry.transform.bent(u), MOST_STEPS // 2 if can_follow(dim) else 0
-    searches = [
-        follow(v[owners == k], energies[owners == k], j, sign, steps, rng)
-        for k in range(len(geometry.whitenings))
-        for j in columns[~geometry.space.periodic[columns]]
-        for sign in (1, -1)
-    ]
-    straight = geometry.transform.straight
-    ridges = solve(searches, lambda rows: -tempering(surrogate.energy(straight(rows))))
-    further = straight(np.vstack([u[:0], *(ridge.draws for ridge in ridges)]))
-    return rng.permutation(further)[: len(u) // 2], np.array([ridge.end for ridge in ridges])
+    bent, steps = transform.bent(u), MOST_STEPS // 2 if can_follow(u.shape[1]) else 0
+    wanted = list(
+        itertools.product(
+            range(len(geometry.whitenings)), columns[~geometry.space.periodic[columns]], (1, -1)
+        )
+    )
+    further, ends = [u[:0]], {}
+    for frame, v in (transform, u), (replace(transform, straightening=None), bent):
+        own = [
+            (k, j, sign) for k, j, sign in wanted
+            if (k, j, sign) not in ends and transform.across(j).straightening is frame.straightening
+        ]  # fmt: skip
+        searches = [
+            follow(v[owners == k], energies[owners == k], j, sign, steps, rng) for k, j, sign in own
+        ]
+        ridges = solve(searches, lambda v, frame=frame: -tempering(surrogate.energy_in(frame, v)))
+        further += [transform.converted(ridge.draws, frame) for ridge in ridges]
+        ends.update(zip(own, (ridge.end for ridge in ridges), strict=True))
+    starts = rng.permutation(np.vstack(further))[: len(u) // 2]
+    return starts, np.array([ends[each] for each in wanted])
 
 
 def _explore(

@@ -36,16 +36,10 @@ def slice_cost(dim: int) -> int:
     return dim * (dim + 1) // 2
 
 
-def step_cost(dim: int) -> int:
-    """The most points that `follow` asks for, for each of its steps."""
-    return slice_cost(dim) + _PROBES * len(_STRIDES)
-
-
 class Ridge(NamedTuple):
     draws: np.ndarray  # rough ones, from where it goes on for longer than an ordinary tail does
     end: np.ndarray  # the top of the slice in which the mass has just died away, then its axes
     crest: np.ndarray  # the tops of the slices before it
-    heights: np.ndarray  # and their values
 
 
 class _Slice(NamedTuple):
@@ -72,7 +66,7 @@ def follow(
     outer = np.argsort(-sign * u[:, j])[: max(len(u) // 5, 4 * dim)]
     # LAPACK's SVD never returns from some matrices with NaN, as a constant column would give.
     if len(np.unique(u[outer, j])) < 2 * dim or not (np.ptp(u[outer], axis=0) > 0).all():
-        return Ridge(u[:0], end, u[:0], energies[:0])
+        return Ridge(u[:0], end, u[:0])
     track, middle, spread = Track(u[outer], j), np.median(u[:, j]), u[:, j].std()
     guess, root, stride = u[outer[energies[outer].argmin()]], track.root, sign * spread / 2
     heights: list[float] = []
@@ -109,7 +103,7 @@ def follow(
         if not (hit := (yield from _predict(track, stride, heights[-1], slope))):
             break
         (guess, stride), root = hit, track.root
-    return Ridge(np.vstack(draws), end, np.reshape(track.tops, (-1, dim)), np.array(heights))
+    return Ridge(np.vstack(draws), end, np.reshape(track.tops, (-1, dim)))
 
 
 def weigh_slice(end: np.ndarray) -> Search[float]:

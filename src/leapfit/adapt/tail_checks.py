@@ -18,7 +18,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +25,7 @@ from scipy import stats
 
 from ..core.calls import CHECK, RIDGE
 from ..core.settings import SETTINGS
+from ..core.transform import Transform
 from .modes import answered
 from .proposal import Proposal
 from .ridges import can_follow, slice_cost, weigh_slice
@@ -34,7 +34,8 @@ from .rounds import Asking, Context, together
 _WILD = 4.0  # nats: a tip that is worse only wastes a call, and need not outweigh the others
 _CANDIDATES = 256  # tempered draws, of which the most doubtful are called
 _CREST = 8  # draws, whose mean is within a third of a width of the crest
-_TWIN = 0.75  # of their outer draws: ends that share so many need only one slice
+# Shares of their outer draws: ends that have so many in common need one ridge, or one slice.
+SAME_TIP, _TWIN = 1 / 3, 0.75
 TIP, BEYOND, TEMPERED, BLIND = range(4)
 
 
@@ -116,10 +117,13 @@ class Ends:
         beyond = (self._along > positions[:, None]) @ self._proposal.hot_weights
         return beyond > 3 * SETTINGS.end_mass
 
+    def frame(self, end: int) -> Transform:
+        """The coordinates of its slices."""
+        return self._proposal.geometry.transform.across(self._columns[end])
+
     def followed(self, end: int) -> bool:
         """Whether the surrogate's own ridge was seen to die away, past nearly all of its mass."""
-        geometry = self._proposal.geometry
-        top = geometry.constrain(geometry.transform.straight(self._proposal.ridge_ends[end, :1]))
+        top = self.frame(end).constrain(self._proposal.ridge_ends[end, :1])
         further = ~(self._along[end] <= self.positions(top)[end]) & self._own[end]
         return bool(further @ self._proposal.hot_weights <= SETTINGS.end_mass)
 
@@ -151,7 +155,7 @@ class Ends:
         if self.followed(end):
             top, axes = self._proposal.ridge_ends[end, 0], self._proposal.ridge_ends[end, 1:]
             slice_ = np.vstack([top, top + rng.normal(size=(count - 1, len(axes))) @ axes])
-            return self._proposal.geometry.transform.straight(slice_)
+            return self._proposal.geometry.transform.converted(slice_, self.frame(end))
         # The ridge could not be followed, so the outermost draws stand for its end.
         band = max(len(order) // 8, 1)
         gaps = self._proposal.geometry.space.offset(pool[np.resize(order, 2 * band)], tips[0])
@@ -174,7 +178,7 @@ class Ends:
 
     def distinct(self, ends: np.ndarray) -> list[tuple[int, int, int, int]]:
         """Each with its mode, parameter and sign, less those that are near the same tip."""
-        kept = dict.fromkeys(self.tips(ends, 1 / 3).values())
+        kept = dict.fromkeys(self.tips(ends, SAME_TIP).values())
         return [(end, self._modes[end], self._columns[end], self._signs[end]) for end in kept]
 
     def neglected(self, draws: np.ndarray, ess: float) -> int | None:
@@ -306,7 +310,7 @@ def settle(
     if not 0 < cost <= context.calls_left:
         return record
     checks = plan(proposal, ends, tipped, each, 0, context) if len(tipped) else None
-    tasks: list[Asking] = [_excess(proposal, end, context) for end in sliced]
+    tasks: list[Asking] = [_excess(proposal, end, ends.frame(end), context) for end in sliced]
     found = yield from together(tasks + ([context.evaluate(checks.x, CHECK)] if checks else []))
     if checks:
         record = judge(proposal, ends, record, checks, found.pop(), usual, noise).ends
@@ -322,13 +326,11 @@ def settle(
     return Record(positions, evidence, failures)
 
 
-def _excess(proposal: Proposal, end: int, context: Context) -> Asking[float]:
+def _excess(proposal: Proposal, end: int, frame: Transform, context: Context) -> Asking[float]:
     """The log of the true mass in an end's slice, over the surrogate's. NaN if it cannot say."""
-    geometry, slice_ = proposal.geometry, proposal.ridge_ends[end]
-    transform = replace(geometry.transform, straightening=None)
-    true = yield from answered(weigh_slice(slice_), context, transform, RIDGE)
-    (energy,) = proposal.surrogate.energy(geometry.transform.straight(slice_[:1]))
-    return true - geometry.zero + energy
+    slice_ = proposal.ridge_ends[end]
+    true = yield from answered(weigh_slice(slice_), context, frame, RIDGE)
+    return true - proposal.geometry.zero + proposal.surrogate.energy_in(frame, slice_[:1])[0]
 
 
 def _level(usual: np.ndarray, noise: float) -> tuple[float, float]:

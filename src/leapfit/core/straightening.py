@@ -1,19 +1,22 @@
-"""A map of unit Jacobian that straightens a bent ridge.
+"""A map that straightens a bent ridge.
 
 Coordinates are put in an order, and from each is taken its regression on a few monomials of the
 earlier ones. That is a triangular transport map (Parno and Marzouk, 2018) with a unit diagonal.
+Only the first coordinate, which runs along the ridge, may also have a long tail drawn in.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 MOST_COORDINATES = 20  # the candidate monomials grow as their square
 _DEGREE, _MOST_TERMS, _KNOTS = 4, 12, 12
 _MOST_ROWS, _ORDERS_TRIED = 500, 8
+_TAIL_GAIN = 0.15  # nats a point
 _REIN = 2.5  # times the range of the data: the monomials level off beyond it
 
 
@@ -35,6 +38,7 @@ class Straightening:
     monomials: tuple[np.ndarray, ...]
     coefficients: tuple[np.ndarray, ...]
     gain: float  # nats a point over the best linear map, by leave-one-out
+    tail: tuple[float, float] | None = None  # the centre and scale of the first coordinate's arcsinh
 
     @classmethod
     def fit(
@@ -63,11 +67,37 @@ class Straightening:
     def terms(self) -> int:
         return sum(len(each) - 1 for each in self.monomials)
 
+    def shortened(self, v: np.ndarray) -> Straightening:
+        """With the `tail` that makes the points most Gaussian, or else the bulk is but a slab."""
+        t = (v[:, self.order[0]] - self.centre[0]) / self.scale[0]
+
+        def likelihood(tail: tuple[float, float]) -> float:
+            gaps = (t - tail[0]) / tail[1]
+            return -np.log(tail[1] * np.arcsinh(gaps).std()) - np.log1p(gaps**2).mean() / 2
+
+        centres = np.quantile(t, [0.02, 0.2, 0.5, 0.8, 0.98]).tolist()
+        tail = max(itertools.product(centres, (0.05, 0.15, 0.5)), key=likelihood)
+        return replace(self, tail=tail) if likelihood(tail) > _TAIL_GAIN else self
+
     def straighten(self, v: np.ndarray) -> np.ndarray:
-        return self._map(v, forward=True)
+        u = self._map(v, forward=True)
+        if self.tail:
+            u[..., self.order[0]] = self.scale[0] * self.tail[1] * np.arcsinh(self._along(v))
+        return u
 
     def bend(self, u: np.ndarray) -> np.ndarray:
+        if self.tail:
+            u, (centre, width) = np.array(u, dtype=float), self.scale[0] * np.array(self.tail)
+            u[..., self.order[0]] = centre + width * np.sinh((u[..., self.order[0]] / width).clip(-50, 50))
         return self._map(u, forward=False)
+
+    def log_jacobian(self, v: np.ndarray) -> np.ndarray:
+        """log |dv/du|."""
+        return np.log1p(self._along(v) ** 2) / 2 if self.tail else np.zeros(v.shape[:-1])
+
+    def _along(self, v: np.ndarray) -> np.ndarray:
+        assert self.tail
+        return ((v[..., self.order[0]] - self.centre[0]) / self.scale[0] - self.tail[0]) / self.tail[1]
 
     def _map(self, points: np.ndarray, forward: bool) -> np.ndarray:
         rows = np.array(points, dtype=float).reshape(-1, points.shape[-1])

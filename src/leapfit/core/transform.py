@@ -15,6 +15,7 @@ from .space import Space
 from .straightening import Straightening
 
 _BENDS = 4.0 ** np.arange(-2, 5)  # to try, in standard deviations
+_ALOOF = 0.7  # of a parameter's spread: if straightening leaves so much, it is not in the ridge
 _MOST_REFITTED = 100  # parameters: each costs a regression on the others
 
 
@@ -42,6 +43,21 @@ class Transform:
         """The coordinate that runs along a ridge, if that is far thinner than it is bent."""
         strong = self.straightening and self.straightening.gain > SETTINGS.strong_bend
         return int(self.straightening.order[0]) if self.straightening and strong else None
+
+    def across(self, j: int) -> Transform:
+        """Coordinates for slices at fixed values of the parameter `j`.
+
+        Once straightened, a parameter that runs along a ridge runs across it instead, where the
+        density soon dies too. But the slices of any other hold the ridge, so they need it straight.
+        """
+        if (found := self.straightening) is None:
+            return self
+        aloof = found.order[1:][found.residual_scale[1:] > _ALOOF]
+        return self if j in aloof else replace(self, straightening=None)
+
+    def converted(self, v: np.ndarray, frame: Transform) -> np.ndarray:
+        """Points in the coordinates that `across` gave, in these."""
+        return v if frame.straightening else self.straight(v)
 
     def unconstrain(self, x: np.ndarray) -> np.ndarray:
         above, below = self._room(x)
@@ -85,7 +101,12 @@ class Transform:
     def log_jacobian(self, x: np.ndarray) -> np.ndarray:
         """log |dx/du| at the point `x`."""
         above, below = self._room(x)
-        return (above + below - _log_rise((self.high - self.low) / self.bend)).sum(-1)
+        freed = (above + below - _log_rise((self.high - self.low) / self.bend)).sum(-1)
+        return freed + self.log_stretch(x + self.bend * (above - below))
+
+    def log_stretch(self, v: np.ndarray) -> np.ndarray | float:
+        """The straightening's part in that, at the `bent` coordinates `v`."""
+        return self.straightening.log_jacobian(v) if self.straightening else 0.0
 
     def refitted(
         self, x: np.ndarray, space: Space, rng: np.random.Generator, straighten: bool
@@ -114,6 +135,8 @@ class Transform:
         for i, each in enumerate(trials if straighten else []):
             found = Straightening.fit(each.unconstrain(x), order, rng)
             if found and found.gain - SETTINGS.term_cost * found.terms > least:
+                if found.gain > SETTINGS.strong_bend:
+                    found = found.shortened(each.unconstrain(x))
                 trials[i], order = replace(each, straightening=found), found.order
         best = max(trials, key=lambda each: each._merit(x))
         return best if best._merit(x) > self._merit(x) + SETTINGS.coordinate_gain else self

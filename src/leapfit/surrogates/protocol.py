@@ -12,6 +12,7 @@ import numpy as np
 from ..core.geometry import Geometry, Mode
 from ..core.outputs import Outputs
 from ..core.space import Space
+from ..core.transform import Transform
 from ..mcmc.crank_nicolson import CrankNicolson
 from ..mcmc.exact import Move
 from ..mcmc.tempering import Tempering
@@ -134,6 +135,12 @@ class Surrogate(ABC):
     def outputs(self, x: np.ndarray) -> np.ndarray | None:
         """The flat outputs that it expects of the simulator at each row, if it knows of them."""
         return None
+
+    def energy_in(self, frame: Transform, v: np.ndarray) -> np.ndarray:
+        """In the coordinates that `Transform.across` gave."""
+        transform = self.geometry.transform
+        stretch = 0 if frame.straightening else transform.log_stretch(v)
+        return self.energy(transform.converted(v, frame)) + stretch
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
         """In the user's units."""
