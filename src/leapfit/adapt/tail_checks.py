@@ -255,7 +255,11 @@ def judge(
         tips, beyond = ((checks.ends == end) & (checks.kinds == kind) for kind in (TIP, BEYOND))
         seen = tips | (beyond & (predicted < relevance.reach))
         # At a wall the ridge has ended. One that runs on until it rounds to a bound is false.
-        misses = np.where(walls, -0.5, np.where(interior, errors, -_WILD))[seen].clip(-_WILD, 50)
+        misses = np.where(walls, -0.5, np.where(interior, errors, -_WILD)).clip(-_WILD, 50)
+        if not ends.followed(end):  # its outermost draws gather in its holes, so a few may be bad
+            worst = np.flatnonzero(seen)[np.argsort(misses[seen])[: (seen.sum() - 1) // 3]]
+            seen[worst[misses[worst] < -tolerance]] = False
+        misses = misses[seen]
         # The densest points of a slice hold its mass, and speak for it.
         expected = np.minimum(proposal.plain(predicted[seen]), 1e6)
         weights = np.exp(-(depth := expected - np.maximum(misses, 0)) / 2 + depth.min() / 2)
