@@ -28,6 +28,8 @@ def follow_stubborn_ends(state: WarmUp, ends: Ends, context: Context) -> Asking[
     stubborn = np.intersect1d(
         np.flatnonzero(state.ends.failures >= patience), ends.open(state.ends)
     )
+    if geometry.transform.thread is not None:
+        stubborn = ends.along_thread(stubborn)
     if not len(stubborn) or not trial or not can_follow_truly(context, state.findings.noise):
         return state
     energies = geometry.energies(calls.points, context.values(slice(None)))

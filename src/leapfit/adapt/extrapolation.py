@@ -7,7 +7,7 @@ from scipy import linalg
 
 # Degrees of polynomials, and the last slices that each is fitted to. A high one amplifies noise.
 _DEGREES, _COUNTS = np.transpose([(2, 3), (1, 2), (2, 6), (3, 4), (3, 7), (4, 6), (4, 9)])
-_HINDCASTS = 2
+_HINDCASTS, _STALL = 2, 6
 
 
 class Track:
@@ -31,6 +31,12 @@ class Track:
         self._order = pivots[pivots != j]  # widest first
         self.tops: list[np.ndarray] = []
         self._regressions: list[np.ndarray] = []  # of each coordinate on the wider ones, negated
+
+    @property
+    def stalled(self) -> bool:
+        """Close slices predict badly, which shortens the strides further."""
+        t = [top[self._j] for top in self.tops]
+        return len(t) > _STALL and abs(t[-1] - t[-_STALL]) < abs(t[-1] - t[0]) / 20
 
     def log_volume(self, root: np.ndarray) -> float:
         return float(np.linalg.slogdet(root[self._order])[1])

@@ -71,7 +71,7 @@ def follow(
     guess, root, stride = u[outer[energies[outer].argmin()]], track.root, sign * spread / 2
     heights: list[float] = []
     fallen, most, slope, decline = 0.0, -np.inf, 0.0, 0.0
-    while steps > 0:
+    while steps > 0 and not track.stalled:
         found = _Slice(guess, root, 0, 0, 0)
         for _ in range(min(_CORRECTIONS, steps)):
             found, steps = (yield from _newton_step(found.top, found.root)), steps - 1

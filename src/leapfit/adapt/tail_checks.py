@@ -176,6 +176,14 @@ class Ends:
             tips[end] = next(alike, end)
         return tips
 
+    def along_thread(self, ends: np.ndarray) -> np.ndarray:
+        """Those to follow for `ends`. A slice that holds part of the thread is far from normal."""
+        own = np.flatnonzero(self._columns == self._proposal.geometry.transform.thread)
+        tips = self.tips([*own, *ends], SAME_TIP)
+        aloof = [end for end in ends if self.frame(end).straightening]
+        wanted = np.intersect1d(own, [tips[end] for end in ends])
+        return np.r_[wanted, aloof].astype(int)
+
     def distinct(self, ends: np.ndarray) -> list[tuple[int, int, int, int]]:
         """Each with its mode, parameter and sign, less those that are near the same tip."""
         kept = dict.fromkeys(self.tips(ends, SAME_TIP).values())
