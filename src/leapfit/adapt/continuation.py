@@ -17,6 +17,8 @@ from .rounds import Asking, Batch, Context, together
 from .state import WarmUp
 from .tail_checks import SAME_TIP, Ends, Record, can_follow_truly
 
+_FAR = 0.9  # of the way to the furthest dense call
+_TURNED = 1.25  # times as far out in another parameter
 _MOST_RIDGES, _FEWEST_STEPS, _STRAYS = 4, 8, 0.05
 
 
@@ -48,17 +50,19 @@ def follow_stubborn_ends(state: WarmUp, ends: Ends, context: Context) -> Asking[
 
     def truly(end: int, k: int, j: int, sign: int) -> Asking[Ridge]:
         frame = ends.frame(end)
+        frame = frame if frame.straightening else frame.unbent(x[owners == k])
         edge = np.quantile(sign * frame.unconstrain(confirmed)[:, j], 0.95) if trusted else -np.inf
 
         def without_calls(rows: np.ndarray) -> np.ndarray | None:
             nonlocal budget
             if np.max(sign * rows[:, j]) < edge:  # as far as the trial confirmed the surrogate
-                return geometry.zero - proposal.surrogate.energy_in(frame, rows)
+                points = frame.constrain(rows)
+                return proposal.surrogate.log_density(points) + frame.log_jacobian(points)
             budget -= len(rows)
             return np.full(len(rows), -np.inf) if budget < 0 else None
 
         u = frame.unconstrain(x[owners == k])
-        search = follow(u, energies[owners == k], j, sign, MOST_STEPS, context.rng)
+        search = follow(u, energies[owners == k], j, sign, MOST_STEPS, context.rng, frame)
         ridge = yield from answered(_sparing(search, without_calls), context, frame, RIDGE)
         draws = ridge.draws[:: math.ceil(DRAWS / (dim - 1))]
         return Ridge(*map(frame.constrain, (draws, ridge.end[:1], ridge.crest)))
@@ -70,15 +74,21 @@ def follow_stubborn_ends(state: WarmUp, ends: Ends, context: Context) -> Asking[
     if not 0 < len(points := points[np.isfinite(points).all(1)]) < context.calls_left:
         return replace(state, ends=state.ends._replace(failures=0 * state.ends.failures))
     ids = yield Batch(points, EXPLORE)
-    findings = state.findings._replace(crests=(*state.findings.crests, *ids[: len(crests)].tolist()))
+    findings = state.findings._replace(
+        crests=(*state.findings.crests, *ids[: len(crests)].tolist())
+    )
 
     # A true ridge that was seen to end proves every end that it is the tip of.
     positions, evidence, failures = map(np.copy, state.ends)
     tips = ends.tips([*(each[0] for each in chosen), *ends.open(state.ends)], SAME_TIP)
     for (tip, k, _, _), ridge in zip(chosen, ridges, strict=True):
         reached = ends.positions(ridge.end)[:, 0]
-        outermost = reached > ends.positions(x[owners == k]).max(1)  # not a side branch
-        for end in (end for end in tips if tips[end] == tip and outermost[end] & outermost[tip]):
+        middle, usual, furthest = np.quantile(ends.positions(x[owners == k]), [0.5, 0.9, 1], axis=1)
+        outermost = reached - middle > _FAR * (furthest - middle)  # not a side branch
+        # A ridge that turns towards another parameter only seems to end.
+        strides = (reached - middle) / (usual - middle)
+        proven = outermost & outermost[tip] & (strides <= _TURNED * strides[tip])
+        for end in (end for end in tips if tips[end] == tip and proven[end]):
             positions[end], evidence[end] = reached[end], SETTINGS.end_evidence
     state = replace(state, findings=findings, ends=Record(positions, evidence, 0 * failures))
     passed = not (trial.gap or len(ends.open(state.ends)) or lacks_crests(state, context))

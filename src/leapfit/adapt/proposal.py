@@ -149,7 +149,8 @@ def _follow_ridges(
             if (k, j, sign) not in ends and transform.across(j).straightening is frame.straightening
         ]  # fmt: skip
         searches = [
-            follow(v[owners == k], energies[owners == k], j, sign, steps, rng) for k, j, sign in own
+            follow(v[owners == k], energies[owners == k], j, sign, steps, rng, frame)
+            for k, j, sign in own
         ]
         ridges = solve(searches, lambda v, frame=frame: -tempering(surrogate.energy_in(frame, v)))
         further += [transform.converted(ridge.draws, frame) for ridge in ridges]

@@ -16,6 +16,7 @@ import numpy as np
 
 from ..core.settings import SETTINGS
 from ..core.straightening import MOST_COORDINATES
+from ..core.transform import Transform
 from .extrapolation import Track
 from .newton import Search
 
@@ -23,6 +24,7 @@ MOST_STEPS = 80  # of Newton's method, along one ridge
 DRAWS = 24  # from each slice
 _CORRECTIONS, _PROBES = 4, 3
 _STRIDES = np.array([0.3, 0.6, 1, 1.7, 3])  # times the last
+_CRAMPED = 3.0  # nats at most, since a ridge may yet turn away from a bound
 _MISS = 2.0  # nats below the expected crest, for a prediction that has hit it
 _DIFFERENCE, _FINE, _TRUSTED, _LOST = 0.2, 1.0, 4.0, 30.0  # standard deviations across a ridge
 
@@ -56,14 +58,24 @@ class _Slice(NamedTuple):
 
 
 def follow(
-    u: np.ndarray, energies: np.ndarray, j: int, sign: int, steps: int, rng: np.random.Generator
+    u: np.ndarray,
+    energies: np.ndarray,
+    j: int,
+    sign: int,
+    steps: int,
+    rng: np.random.Generator,
+    frame: Transform | None = None,
 ) -> Search[Ridge]:
     """Outwards from the points `u`, until the mass in a slice has died away.
 
     If the ridge is lost, meets a wall or outlasts the `steps`, its `end` is NaN.
+    `frame` is the transform that gave `u`.
     """
     dim, draws, end = u.shape[1], [u[:0]], np.full((u.shape[1],) * 2, np.nan)
     outer = np.argsort(-sign * u[:, j])[: max(len(u) // 5, 4 * dim)]
+    if len(outer) >= 4 * dim:  # less a long tail, whose bend would pass for width
+        far = np.abs(u[outer, j] - u[outer[-1], j]) > 2 * np.ptp(np.quantile(u[:, j], [0.25, 0.75]))
+        outer = outer[min(far.sum(), len(outer) - 4 * dim) :]
     # LAPACK's SVD never returns from some matrices with NaN, as a constant column would give.
     if len(np.unique(u[outer, j])) < 2 * dim or not (np.ptp(u[outer], axis=0) > 0).all():
         return Ridge(u[:0], end, u[:0])
@@ -81,7 +93,12 @@ def follow(
             # A tail holds about its density times its distance, which in a long one falls slowly.
             reach = np.log(np.hypot(found.top[j] - middle, spread))
             mass = found.value + track.log_volume(found.root) + reach
-            if most - mass - found.doubt > SETTINGS.ridge_depth:
+            # Or less, if it is about to run into a bound, where it has a kink that is hard to follow.
+            room = (
+                frame.room(track.tops[-1], found.top, found.root) if frame and heights else np.inf
+            )
+            cramped = np.clip(reach - np.log(room * abs(stride)), 0, _CRAMPED)
+            if most - mass - found.doubt + cramped > SETTINGS.ridge_depth:
                 end = np.vstack([found.top, found.root.T])
                 break
             if heights:

@@ -38,7 +38,9 @@ class Straightening:
     monomials: tuple[np.ndarray, ...]
     coefficients: tuple[np.ndarray, ...]
     gain: float  # nats a point over the best linear map, by leave-one-out
-    tail: tuple[float, float] | None = None  # the centre and scale of the first coordinate's arcsinh
+    tail: tuple[float, float] | None = (
+        None  # the centre and scale of the first coordinate's arcsinh
+    )
 
     @classmethod
     def fit(
@@ -88,7 +90,9 @@ class Straightening:
     def bend(self, u: np.ndarray) -> np.ndarray:
         if self.tail:
             u, (centre, width) = np.array(u, dtype=float), self.scale[0] * np.array(self.tail)
-            u[..., self.order[0]] = centre + width * np.sinh((u[..., self.order[0]] / width).clip(-50, 50))
+            u[..., self.order[0]] = centre + width * np.sinh(
+                (u[..., self.order[0]] / width).clip(-50, 50)
+            )
         return self._map(u, forward=False)
 
     def log_jacobian(self, v: np.ndarray) -> np.ndarray:
@@ -97,7 +101,9 @@ class Straightening:
 
     def _along(self, v: np.ndarray) -> np.ndarray:
         assert self.tail
-        return ((v[..., self.order[0]] - self.centre[0]) / self.scale[0] - self.tail[0]) / self.tail[1]
+        return (
+            (v[..., self.order[0]] - self.centre[0]) / self.scale[0] - self.tail[0]
+        ) / self.tail[1]
 
     def _map(self, points: np.ndarray, forward: bool) -> np.ndarray:
         rows = np.array(points, dtype=float).reshape(-1, points.shape[-1])

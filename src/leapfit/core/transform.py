@@ -89,6 +89,21 @@ class Transform:
         """Whether each point is strictly within the bounds, and so has a `u`."""
         return np.asarray(((x > self.low) & (x < self.high)).all(-1))
 
+    def room(self, earlier: np.ndarray, later: np.ndarray, root: np.ndarray) -> float:
+        """How many more such moves take a slice with the axes `root` out of bounds.
+
+        A bound does not count within its bend, where a ridge may near it for ever.
+        """
+        x = self.constrain(np.array([earlier, later]))
+        gaps = np.where(x[1] > x[0], self.high - x[1], x[1] - self.low)
+        moves = (gaps + np.linalg.norm(root, axis=1)) / np.abs(x[1] - x[0])
+        return float(np.min(moves, where=gaps > 2 * self.bend, initial=np.inf))
+
+    def unbent(self, x: np.ndarray) -> Transform:
+        """Straight up to the bounds that the points `x` are far from: they cannot judge a bend."""
+        far = np.minimum(x - self.low, self.high - x).min(0) > 2 * x.std(0)
+        return replace(self, bend=np.where(far, _BENDS[0] * x.std(0), self.bend))
+
     def curbed(self, start: np.ndarray, u: np.ndarray) -> np.ndarray:
         """The points `u`, held to at most 50 times nearer a bound than `start` or the bend is.
 
