@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from leapfit.core.geometry import Geometry, Mode
 from leapfit.core.space import Space
@@ -62,6 +63,19 @@ def test_straightening_finds_a_thread_inverts_and_keeps_volume(seed):
     steps = np.diag(1e-6 * scale)
     jacobian = (found.straighten(fresh[0] + steps) - found.straighten(fresh[0] - steps)) / 2e-6
     assert np.linalg.det(jacobian / scale) == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_threads_long_tail_is_drawn_in_with_the_stated_jacobian(seed):
+    rng, space = np.random.default_rng(seed), Space.parse(2)
+    t = rng.lognormal(size=500)
+    x = np.c_[t, t**2 + 0.01 * rng.normal(size=500)]
+    transform = Transform.identity(2).refitted(x, space, rng, straighten=True)
+    u = transform.unconstrain(x)
+    assert abs(stats.skew(u[:, transform.thread])) < 1 < stats.skew(t)
+    np.testing.assert_allclose(transform.constrain(u), x, atol=1e-8)
+    slopes = (transform.constrain(u[0] + 1e-6 * np.eye(2)) - x[0]) / 1e-6
+    assert transform.log_jacobian(x[0]) == pytest.approx(np.linalg.slogdet(slopes)[1], abs=1e-4)
 
 
 def test_straightening_leaves_a_gaussian_alone():

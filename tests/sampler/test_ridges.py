@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from leapfit.adapt.extrapolation import Track
 from leapfit.adapt.newton import solve
 from leapfit.adapt.ridges import follow, weigh_slice
+from leapfit.core.transform import Transform
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # a run silences these itself
 
@@ -23,6 +25,40 @@ def test_a_slice_seen_from_its_flank_is_given_at_least_its_mass(seed):
     assert from_flank >= from_top
 
 
+def test_a_slice_that_has_lost_its_ridge_is_not_weighed():
+    (mass,) = solve([weigh_slice(np.array([[0, 30.0], [0, 1]]))], lambda u: -(u[:, 1] ** 2) / 2)
+    assert np.isnan(mass)
+
+
+def test_a_flat_thread_ends_at_the_bound_that_another_parameter_runs_into():
+    rng, low, high = np.random.default_rng(0), np.full(2, -np.inf), np.array([np.inf, 10])
+    frame = Transform(low, high, np.full(2, 0.01))
+
+    def log_prob(u):
+        x = frame.constrain(u)
+        along = np.logaddexp(-(x[:, 0] ** 2) / 0.08, -4)
+        return along - (100 * (x[:, 1] - x[:, 0])) ** 2 / 2 + frame.log_jacobian(x)
+
+    u = rng.normal(size=(200, 1)) / 5 + rng.normal(size=(200, 2)) / 140
+    (ridge,) = solve([follow(frame, u, -log_prob(u), 0, 1, 80, rng)], log_prob)
+    assert 9 < ridge.end[0, 0] < 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_twisting_ribbon_is_predicted_from_tops_that_scatter_across_it(seed):
+    """It is the surface z = t y, of width 1 in y and thickness 0.001."""
+    rng = np.random.default_rng(seed)
+    t, y = 0.01 * rng.normal(size=100), rng.normal(size=100)
+    track = Track(np.c_[t, y, y * (1 + t) + rng.normal(size=100) / 1e3], 0)
+    for t, y in zip(np.linspace(1, 2, 11), 0.3 * rng.normal(size=11), strict=True):
+        track.add(np.array([t, y, t * y]), np.array([[0, 0], [1, 0], [t, 1e-3]]))
+    ((t, y, z),) = track.ahead(np.array([0.1]))
+    assert t == pytest.approx(2.1)
+    assert z == pytest.approx(t * y, abs=2e-3)
+    alone = np.array(track.tops[-3:]).T @ [1, -3, 3]  # a parabola through each coordinate
+    assert abs(alone[2] - alone[0] * alone[1]) > 1e-2
+
+
 def test_a_parabola_is_followed_to_the_crest_of_a_slice_past_its_mass():
     rng = np.random.default_rng(0)
 
@@ -31,7 +67,7 @@ def test_a_parabola_is_followed_to_the_crest_of_a_slice_past_its_mass():
 
     t = rng.uniform(-0.5, 0.5, 200)
     u = np.c_[t, t**2 + rng.normal(size=200) / 20]
-    (ridge,) = solve([follow(u, -log_prob(u), 0, 1, 30, rng, polishes=3)], log_prob)
+    (ridge,) = solve([follow(Transform.identity(2), u, -log_prob(u), 0, 1, 30, rng)], log_prob)
     along, across = ridge.end[0]
     assert 3 < along < 5
     assert across == pytest.approx(along**2, abs=0.01)
@@ -40,5 +76,6 @@ def test_a_parabola_is_followed_to_the_crest_of_a_slice_past_its_mass():
 def test_points_that_share_one_coordinate_have_no_ridge():
     rng = np.random.default_rng(0)
     u = np.c_[rng.normal(size=(200, 7)), np.full(200, 1.502)]
-    (ridge,) = solve([follow(u, np.zeros(200), 0, 1, 30, rng)], lambda rows: 0 * rows[:, 0])
+    search = follow(Transform.identity(8), u, np.zeros(200), 0, 1, 30, rng)
+    (ridge,) = solve([search], lambda rows: 0 * rows[:, 0])
     assert np.isnan(ridge.end).all()

@@ -42,7 +42,7 @@ class Track:
         return float(np.linalg.slogdet(root[self._order])[1])
 
     def add(self, top: np.ndarray, root: np.ndarray) -> None:
-        upper = np.linalg.qr(root[self._order].T, mode="r")
+        (upper,) = linalg.qr(root[self._order].T, mode="r", check_finite=False)
         lower, one = upper.T / np.diag(upper), np.eye(len(upper))
         self._regressions.append(
             linalg.solve_triangular(lower, one, lower=True, check_finite=False)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import stats
 
 from ..core.geometry import Geometry
 from ..core.settings import SETTINGS
+from ..core.transform import Transform
 from ..mcmc.exact import Move
 from ..mcmc.tempering import Tempering
 from ..surrogates.protocol import Relevance, Surrogate
@@ -136,27 +138,29 @@ def _follow_ridges(
     """More starts for walkers; and where the ridges end, by mode, column and sign."""
     geometry, transform = surrogate.geometry, surrogate.geometry.transform
     energies, owners = tempering(surrogate.energy(u)), geometry.owners(u)
-    bent, steps = transform.bent(u), MOST_STEPS // 2 if can_follow(u.shape[1]) else 0
-    wanted = list(
-        itertools.product(
-            range(len(geometry.whitenings)), columns[~geometry.space.periodic[columns]], (1, -1)
-        )
-    )
-    further, ends = [u[:0]], {}
-    for frame, v in (transform, u), (replace(transform, straightening=None), bent):
-        own = [
-            (k, j, sign) for k, j, sign in wanted
-            if (k, j, sign) not in ends and transform.across(j).straightening is frame.straightening
-        ]  # fmt: skip
+    steps, modes = MOST_STEPS // 2 if can_follow(u.shape[1]) else 0, range(len(geometry.whitenings))
+    wanted = list(itertools.product(modes, columns[~geometry.space.periodic[columns]], (1, -1)))
+    further = [u[:0]]
+    ends: dict[tuple[int, int, int], np.ndarray] = {}
+    for aloof in False, True:
+        if not (own := [each for each in wanted if transform.is_aloof(each[1]) == aloof]):
+            continue
+        frame, v = transform.across(own[0][1]), u if aloof else transform.bent(u)
         searches = [
-            follow(v[owners == k], energies[owners == k], j, sign, steps, rng, frame)
+            follow(frame, v[owners == k], energies[owners == k], j, sign, steps, rng)
             for k, j, sign in own
         ]
-        ridges = solve(searches, lambda v, frame=frame: -tempering(surrogate.energy_in(frame, v)))
+        ridges = solve(searches, partial(_log_density, surrogate, tempering, frame))
         further += [transform.converted(ridge.draws, frame) for ridge in ridges]
         ends.update(zip(own, (ridge.end for ridge in ridges), strict=True))
     starts = rng.permutation(np.vstack(further))[: len(u) // 2]
     return starts, np.array([ends[each] for each in wanted])
+
+
+def _log_density(
+    surrogate: Surrogate, tempering: Tempering, frame: Transform, v: np.ndarray
+) -> np.ndarray:
+    return -tempering(surrogate.energy_in(frame, v))
 
 
 def _explore(

@@ -58,18 +58,17 @@ class _Slice(NamedTuple):
 
 
 def follow(
+    frame: Transform,
     u: np.ndarray,
     energies: np.ndarray,
     j: int,
     sign: int,
     steps: int,
     rng: np.random.Generator,
-    frame: Transform | None = None,
 ) -> Search[Ridge]:
-    """Outwards from the points `u`, until the mass in a slice has died away.
+    """Outwards from the points `u` of `frame`, until the mass in a slice has died away.
 
     If the ridge is lost, meets a wall or outlasts the `steps`, its `end` is NaN.
-    `frame` is the transform that gave `u`.
     """
     dim, draws, end = u.shape[1], [u[:0]], np.full((u.shape[1],) * 2, np.nan)
     outer = np.argsort(-sign * u[:, j])[: max(len(u) // 5, 4 * dim)]
@@ -93,11 +92,9 @@ def follow(
             # A tail holds about its density times its distance, which in a long one falls slowly.
             reach = np.log(np.hypot(found.top[j] - middle, spread))
             mass = found.value + track.log_volume(found.root) + reach
-            # Or less, if it is about to run into a bound, where it has a kink that is hard to follow.
-            room = (
-                frame.room(track.tops[-1], found.top, found.root) if frame and heights else np.inf
-            )
-            cramped = np.clip(reach - np.log(room * abs(stride)), 0, _CRAMPED)
+            # Or less, if a bound is near. There it has a kink, which is hard to follow.
+            room = frame.room(track.tops[-1], found.top, found.root) if heights else np.inf
+            cramped = np.clip(reach - np.log(2 * room * abs(stride)), 0, _CRAMPED)
             if most - mass - found.doubt + cramped > SETTINGS.ridge_depth:
                 end = np.vstack([found.top, found.root.T])
                 break

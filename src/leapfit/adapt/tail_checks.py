@@ -59,6 +59,12 @@ class Record(NamedTuple):
     def without(self, ends: np.ndarray) -> Record:
         return Record(np.where(ends, -np.inf, self.positions), self.evidence * ~ends, self.failures)
 
+    def proving(self, ends: np.ndarray, positions: np.ndarray) -> Record:
+        """`positions` is a column, with a row for every end."""
+        proven = np.isin(np.arange(len(self.positions)), ends)
+        evidence = np.where(proven, SETTINGS.end_evidence, self.evidence)
+        return Record(np.where(proven, positions[:, 0], self.positions), evidence, self.failures)
+
 
 class Outcome(NamedTuple):
     ends: Record

@@ -38,9 +38,7 @@ class Straightening:
     monomials: tuple[np.ndarray, ...]
     coefficients: tuple[np.ndarray, ...]
     gain: float  # nats a point over the best linear map, by leave-one-out
-    tail: tuple[float, float] | None = (
-        None  # the centre and scale of the first coordinate's arcsinh
-    )
+    tail: tuple[float, float] | None = None  # centre and scale of the first one's arcsinh
 
     @classmethod
     def fit(
@@ -84,26 +82,23 @@ class Straightening:
     def straighten(self, v: np.ndarray) -> np.ndarray:
         u = self._map(v, forward=True)
         if self.tail:
-            u[..., self.order[0]] = self.scale[0] * self.tail[1] * np.arcsinh(self._along(v))
+            centre, width = self.scale[0] * np.array(self.tail)
+            u[..., self.order[0]] = width * np.arcsinh((u[..., self.order[0]] - centre) / width)
         return u
 
     def bend(self, u: np.ndarray) -> np.ndarray:
         if self.tail:
             u, (centre, width) = np.array(u, dtype=float), self.scale[0] * np.array(self.tail)
-            u[..., self.order[0]] = centre + width * np.sinh(
-                (u[..., self.order[0]] / width).clip(-50, 50)
-            )
+            along = (u[..., self.order[0]] / width).clip(-50, 50)
+            u[..., self.order[0]] = centre + width * np.sinh(along)
         return self._map(u, forward=False)
 
     def log_jacobian(self, v: np.ndarray) -> np.ndarray:
         """log |dv/du|."""
-        return np.log1p(self._along(v) ** 2) / 2 if self.tail else np.zeros(v.shape[:-1])
-
-    def _along(self, v: np.ndarray) -> np.ndarray:
-        assert self.tail
-        return (
-            (v[..., self.order[0]] - self.centre[0]) / self.scale[0] - self.tail[0]
-        ) / self.tail[1]
+        if not self.tail:
+            return np.zeros(v.shape[:-1])
+        t = (v[..., self.order[0]] - self.centre[0]) / self.scale[0]
+        return np.log1p(((t - self.tail[0]) / self.tail[1]) ** 2) / 2
 
     def _map(self, points: np.ndarray, forward: bool) -> np.ndarray:
         rows = np.array(points, dtype=float).reshape(-1, points.shape[-1])

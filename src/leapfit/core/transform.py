@@ -15,7 +15,7 @@ from .space import Space
 from .straightening import Straightening
 
 _BENDS = 4.0 ** np.arange(-2, 5)  # to try, in standard deviations
-_ALOOF = 0.7  # of a parameter's spread: if straightening leaves so much, it is not in the ridge
+_ALOOF = 0.7  # of a parameter's spread, left after straightening
 _MOST_REFITTED = 100  # parameters: each costs a regression on the others
 
 
@@ -50,10 +50,12 @@ class Transform:
         Once straightened, a parameter that runs along a ridge runs across it instead, where the
         density soon dies too. But the slices of any other hold the ridge, so they need it straight.
         """
-        if (found := self.straightening) is None:
-            return self
-        aloof = found.order[1:][found.residual_scale[1:] > _ALOOF]
-        return self if j in aloof else replace(self, straightening=None)
+        return self if self.is_aloof(j) else replace(self, straightening=None)
+
+    def is_aloof(self, j: int) -> bool:
+        """Whether there is a straightened ridge, and the parameter `j` has little part in it."""
+        found = self.straightening
+        return found is not None and j in found.order[1:][found.residual_scale[1:] > _ALOOF]
 
     def converted(self, v: np.ndarray, frame: Transform) -> np.ndarray:
         """Points in the coordinates that `across` gave, in these."""
