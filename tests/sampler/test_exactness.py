@@ -120,6 +120,7 @@ def test_a_wrong_given_energy_with_a_bound_and_a_period():
 def learned_from_another_model(answer, x0, **options):
     sampler = leapfit.Sampler(x0, seed=0, **options)
     while not hasattr(sampler._run.state, "current"):
+        assert not sampler.done
         for request in sampler.ask():
             sampler.tell(request.id, answer(request.point))
     return sampler._run.state

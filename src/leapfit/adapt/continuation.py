@@ -60,7 +60,7 @@ def follow_stubborn_ends(state: WarmUp, ends: Ends, context: Context) -> Asking[
         u = frame.unconstrain(calls.points[own])
         search = follow(frame, u, energies[own], j, sign, MOST_STEPS, context.rng)
         ridge = yield from answered(_sparing(search, without_calls), context, frame, RIDGE)
-        draws = ridge.draws[:: math.ceil(DRAWS / (u.shape[1] - 1))]
+        draws = ridge.draws[:: math.ceil(DRAWS / (2 * u.shape[1]))]
         return Ridge(*map(frame.constrain, (draws, ridge.end[:1], ridge.crest)))
 
     ridges = yield from together([truly(*each) for each in chosen])

@@ -56,6 +56,9 @@ class _Slice(NamedTuple):
         """Nats. After a long step its mass is uncertain."""
         return self.distance**2 / 4 if self.distance <= _TRUSTED else np.inf
 
+    def draws(self, rng: np.random.Generator) -> np.ndarray:
+        return self.top + rng.normal(size=(DRAWS, self.root.shape[1])) @ self.root.T
+
 
 def follow(
     frame: Transform,
@@ -97,6 +100,7 @@ def follow(
             cramped = np.clip(reach - np.log(2 * room * abs(stride)), 0, _CRAMPED)
             if most - mass - found.doubt + cramped > SETTINGS.ridge_depth:
                 end = np.vstack([found.top, found.root.T])
+                draws += [found.draws(rng)] * (len(heights) > 2)
                 break
             if heights:
                 slope = min(found.value - heights[-1], 0) / stride
@@ -106,7 +110,7 @@ def follow(
             track.add(found.top, found.root)
             heights.append(found.value)
             if len(heights) > 2:
-                draws.append(found.top + rng.normal(size=(DRAWS, dim - 1)) @ found.root.T)
+                draws.append(found.draws(rng))
         elif heights:
             stride /= 4
         else:

@@ -152,15 +152,21 @@ class Transform:
         for i, each in enumerate(trials if straighten else []):
             found = Straightening.fit(each.unconstrain(x), order, rng)
             if found and found.gain - SETTINGS.term_cost * found.terms > least:
-                if found.gain > SETTINGS.strong_bend:
-                    found = found.shortened(each.unconstrain(x))
                 trials[i], order = replace(each, straightening=found), found.order
         best = max(trials, key=lambda each: each._merit(x))
-        return best if best._merit(x) > self._merit(x) + SETTINGS.coordinate_gain else self
+        if best._merit(x) <= self._merit(x) + SETTINGS.coordinate_gain:
+            return self
+        if best.straightening is None or best.thread is None:
+            return best
+        v = replace(best, straightening=None).unconstrain(x)
+        return replace(best, straightening=best.straightening.shortened(v))
 
     def _merit(self, x: np.ndarray) -> float:
-        terms = self.straightening.terms if self.straightening else 0
-        return self._likelihood(x) - SETTINGS.term_cost * terms
+        """A shortened tail counts for nothing here: a network could learn that much itself."""
+        if (found := self.straightening) is None:
+            return self._likelihood(x)
+        whole = replace(self, straightening=replace(found, tail=None))
+        return whole._likelihood(x) - SETTINGS.term_cost * found.terms
 
     def _rebent(self, x: np.ndarray, indices: np.ndarray) -> Transform:
         """One parameter at a time, each given the others."""
