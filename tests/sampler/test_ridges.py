@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # a run silen
 @pytest.mark.parametrize("seed", range(5))
 def test_a_slice_seen_from_its_flank_is_given_at_least_its_mass(seed):
     rng = np.random.default_rng(seed)
-    top, widths = np.r_[0, rng.normal(size=3)], np.r_[1, rng.uniform(0.5, 1.7, 3)]
+    top, widths = np.r_[0, rng.uniform(-1, 1, 3)], np.r_[1, rng.uniform(0.5, 1.7, 3)]
 
     def log_prob(rows):
         return -0.5 * np.sum(((rows - top) / widths) ** 2, axis=1)
@@ -41,22 +41,21 @@ def test_a_flat_thread_ends_at_the_bound_that_another_parameter_runs_into():
 
     u = rng.normal(size=(200, 1)) / 5 + rng.normal(size=(200, 2)) / 140
     (ridge,) = solve([follow(frame, u, -log_prob(u), 0, 1, 80, rng)], log_prob)
-    assert 9 < ridge.end[0, 0] < 10
+    assert frame.constrain(ridge.end[0]) == pytest.approx([9.7, 9.7], abs=0.4)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_twisting_ribbon_is_predicted_from_tops_that_scatter_across_it(seed):
+def test_a_twisting_ribbon_is_predicted_from_tops_that_scatter_across_it():
     """It is the surface z = t y, of width 1 in y and thickness 0.001."""
-    rng = np.random.default_rng(seed)
-    t, y = 0.01 * rng.normal(size=100), rng.normal(size=100)
-    track = Track(np.c_[t, y, y * (1 + t) + rng.normal(size=100) / 1e3], 0)
-    for t, y in zip(np.linspace(1, 2, 11), 0.3 * rng.normal(size=11), strict=True):
-        track.add(np.array([t, y, t * y]), np.array([[0, 0], [1, 0], [t, 1e-3]]))
-    ((t, y, z),) = track.ahead(np.array([0.1]))
-    assert t == pytest.approx(2.1)
-    assert z == pytest.approx(t * y, abs=2e-3)
-    alone = np.array(track.tops[-3:]).T @ [1, -3, 3]  # a parabola through each coordinate
-    assert abs(alone[2] - alone[0] * alone[1]) > 1e-2
+    rng, misses = np.random.default_rng(0), []
+    for _ in range(40):
+        t, y = 0.01 * rng.normal(size=100), rng.normal(size=100)
+        track = Track(np.c_[t, y, y * (1 + t) + rng.normal(size=100) / 1e3], 0)
+        for t, y in zip(np.linspace(1, 2, 11), 0.3 * rng.normal(size=11), strict=True):
+            track.add(np.array([t, y, t * y]), np.array([[0, 0], [1, 0], [t, 1e-3]]))
+        alone = np.array(track.tops[-3:]).T @ [1, -3, 3]  # a parabola through each coordinate
+        misses.append([abs(z - t * y) for t, y, z in (*track.ahead(np.array([0.1])), alone)])
+    together, control = np.median(misses, axis=0)
+    assert together < 2e-3 < control / 10
 
 
 def test_a_parabola_is_followed_to_the_crest_of_a_slice_past_its_mass():

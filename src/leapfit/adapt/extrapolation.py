@@ -38,6 +38,11 @@ class Track:
         t = [top[self._j] for top in self.tops]
         return len(t) > _STALL and abs(t[-1] - t[-_STALL]) < abs(t[-1] - t[0]) / 20
 
+    @property
+    def least_stride(self) -> float:
+        """That floating point can tell from none."""
+        return 100 * float(np.spacing(abs(self.tops[-1][self._j])))
+
     def log_volume(self, root: np.ndarray) -> float:
         return float(np.linalg.slogdet(root[self._order])[1])
 

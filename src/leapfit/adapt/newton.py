@@ -36,6 +36,7 @@ class Differences(NamedTuple):
     behind: np.ndarray  # and at -step
     blocked: np.ndarray  # +1 or -1 where a wall is in that direction, else 0
     endless: np.ndarray  # no step was long enough to find any curvature
+    short: bool  # the passes ran out while a step was still far too short
     pairs: np.ndarray  # the change at the sum of two steps, or NaN
 
     @property
@@ -129,7 +130,7 @@ def maximise(
         if stop and (yield from stop(centre, value)):
             return None
         misled = gain <= small < min(np.sum(slope**2) ** 0.5, promised)
-        if gain <= small and (stalled or (measured and not misled)):
+        if gain <= small and not found.short and (stalled or (measured and not misled)):
             break
         stalled, steps = gain <= small, root * math.sqrt(drop)
         if misled and measured:  # by steps that mix a steep parameter with a bent valley
@@ -176,7 +177,9 @@ def _drop(value: float, noise: float) -> float:
 def _trimmed(mode: Mode, drop: float, period: np.ndarray, noise: float) -> Search[Mode]:
     """Shorten any axis along which the density, though flat at the top, soon falls away."""
     steps = mode.root * math.sqrt(4 * drop)
-    found = yield from _differences(mode.centre, mode.value, steps, 4 * drop, period / 4, 3, noise)
+    found = yield from _differences(
+        mode.centre, mode.value, steps, 4 * drop, period / 4, 3, noise, cliff=SETTINGS.penalty
+    )
     stretch = np.abs(found.steps).max(0) / np.abs(steps).max(0)
     fitting = stretch * np.sqrt(4 * drop / np.maximum(found.curvature, 4 * drop))
     return mode._replace(root=mode.root * np.where(fitting < 0.5, fitting, 1))
@@ -212,10 +215,12 @@ def _differences(
     passes: int,
     noise: float,
     pairs_from: float = math.inf,
+    cliff: float = math.inf,
 ) -> Search[Differences]:
     """Stretch each column of `steps` until its second difference is about `drop`.
 
     From pass `pairs_from` on, a Hessian's points are added, in the hope that the steps will do.
+    A fall by more than `cliff` is a wall.
     """
     dim = steps.shape[1]
     limit = 1 / np.max(np.abs(steps) / longest[:, None], axis=0)
@@ -230,6 +235,7 @@ def _differences(
         i, j = np.nonzero(np.triu(np.isnan(pairs), 1) & with_pairs)
         sums = (steps[:, i] * measured[i] + steps[:, j] * measured[j]).T
         changes = (yield centre + np.vstack([moves, -moves, sums])) - value
+        changes[changes < -cliff] = -np.inf
         forth, back, both = np.split(changes, [len(todo), 2 * len(todo)])
         pairs[i, j] = both
         ahead[todo], behind[todo], blocked[todo] = yield from _past_walls(
@@ -261,7 +267,8 @@ def _differences(
     measured[lost] = np.where(too_short > 0, too_short, measured / 10)[lost]
     redo = lost | (blocked > 0)
     pairs[redo], pairs[:, redo] = np.nan, np.nan
-    return Differences(steps * measured, ahead, behind, blocked, short & np.isinf(too_long), pairs)
+    endless, unfinished = short & np.isinf(too_long), bool(short[todo].any())
+    return Differences(steps * measured, ahead, behind, blocked, endless, unfinished, pairs)
 
 
 def _past_walls(

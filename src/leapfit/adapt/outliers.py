@@ -45,6 +45,7 @@ def follow_outliers(
     x = calls.points[ids]
     true = geometry.energies(x, context.values(ids))
     surprise = _surprise(proposal, x, true) * (np.arange(len(ids)) < blind)
+    surprise -= 2 * _usual_surprise(state, context)
     lowest = proposal.hot.floor + SETTINGS.floor_depth
     higher = true.min() < lowest - SETTINGS.astonishing - 4 * findings.noise
     if not higher and not surprise.max() > SETTINGS.astonishing:
@@ -109,6 +110,16 @@ def _surprise(proposal: Proposal, x: np.ndarray, true: np.ndarray) -> np.ndarray
     distance = np.min([np.linalg.norm(each.whiten(u), axis=1) for each in whitenings], axis=0)
     striking = (distance > np.sqrt(x.shape[1]) + _FAR) & (true < proposal.relevance.reach)
     return np.where(striking, proposal.surrogate.energy(u) - true, 0)
+
+
+def _usual_surprise(state: WarmUp, context: Context) -> float:
+    """A surrogate that underrates its own draws says nothing by underrating a far point."""
+    if state.trial is None:
+        return 0.0
+    ids, proposal = state.trial.ids, state.proposal
+    errors = proposal.log_weights(context.calls.points[ids], context.values(ids), proposal.plain)
+    errors = errors[np.isfinite(errors)]
+    return float(np.ptp(np.quantile(errors, [0.5, 0.9]))) if len(errors) else 0.0
 
 
 def _known_modes(proposal: Proposal, transform: Transform) -> list[Mode]:

@@ -138,6 +138,8 @@ def _predict(
 ) -> Search[tuple[np.ndarray, float] | None]:
     """The furthest prediction that hits the ridge, and its stride."""
     for _ in range(_PROBES):
+        if not abs(stride) > track.least_stride:
+            break
         guesses = track.ahead(strides := stride * _STRIDES)
         if (hits := np.flatnonzero((yield guesses) > height + slope * strides - _MISS)).size:
             return guesses[hits[-1]], strides[hits[-1]]

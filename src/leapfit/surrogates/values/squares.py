@@ -19,7 +19,6 @@ from ...core.geometry import Whitening
 
 # Held any closer to the data, the network could not follow a curved ridge beyond them.
 _FREE_REIN = 3
-_THREAD_END = 30  # a straightening holds for only a few per cent of a thread past its calls
 
 
 class Weights(NamedTuple):
@@ -52,6 +51,7 @@ class Support(NamedTuple):
     reach: Any  # a point nearer than this to an anchor is supported
     floors: Any  # near each anchor, the energy may not be lower than this
     thread: Any  # an affine form of `u`, between -1 and 1 as far as calls have gone along it
+    steepness: Any  # of the energy's root, past those ends
 
 
 class Network(NamedTuple):
@@ -124,7 +124,7 @@ def network_energy(net: Network, u: Array) -> Array:
     excess = jnp.sqrt(jnp.maximum(gap / net.support.reach**2, 1)) - 1
     energy = jnp.logaddexp(2 * floor, 2 * energy) / 2 + (8 + z.size) * excess**2
     along = net.support.thread[:-1] @ u + net.support.thread[-1]
-    energy += (_THREAD_END * jnp.maximum(jnp.abs(along) - 1, 0)) ** 2
+    energy += (net.support.steepness * jnp.maximum(jnp.abs(along) - 1, 0)) ** 2
     if net.wall is None:
         return energy
     # Lenient: a call wasted behind a wall costs less than a sliver missed in front of it.

@@ -35,6 +35,7 @@ from .squares import Network, SumOfSquares, Support, inputs
 
 _ITERATIONS, _TRIAL_ITERATIONS = 24, 8
 _ANCHORS, _BOLDEST = 64, 2.2
+_STEEPEST = 30.0  # a thread's surrogate then ends a few per cent of its length past the calls
 _GOOD_FIT = 0.1  # nats: a network that fits its own data worse than this may grow
 _WALL_LEAK = 0.08  # of proposals: those that test a wall from behind keep it in the right place
 _WALL_SHARE = 0.02  # of proposals: fewer than this behind a wall are not worth a classifier
@@ -110,7 +111,7 @@ class Values(Differentiable):
                 )
             if (dense := own & (energy < data.relevance.top + fringe)).sum() > new.space.dim:
                 net = net._replace(
-                    support=_support(z[dense], energy[dense], _thread(new, u[dense]))
+                    support=_support(z[dense], energy[dense], u[dense], new.transform)
                 )
             if walled:
                 rows = usable & (blocked | relevant) & (data.trust == 1)
@@ -143,7 +144,7 @@ def _blank(
     radius = np.array(2 * np.sqrt(width) + 6)
     anywhere = Support(
         np.zeros((_ANCHORS, width)), np.array(1e6), np.full(_ANCHORS, level - 1e3),
-        np.zeros(len(whitening.centre) + 1),
+        np.zeros(len(whitening.centre) + 1), np.zeros(()),
     )  # fmt: skip
     return Network(
         whitening, np.eye(width, width + 1), radius, weights, None, np.ones(()), anywhere
@@ -188,21 +189,18 @@ def _best_fit(
     return found
 
 
-def _thread(geometry: Geometry, u: np.ndarray) -> np.ndarray:
-    """Zero if there is none. Past its end the network cannot tell that it has lost the ridge."""
-    form = np.zeros(u.shape[1] + 1)
-    if (j := geometry.transform.thread) is not None:
-        form[[j, -1]] = np.array([2, -u[:, j].min() - u[:, j].max()]) / np.ptp(u[:, j])
-    return form
-
-
-def _support(z: np.ndarray, energy: np.ndarray, thread: np.ndarray) -> Support:
+def _support(z: np.ndarray, energy: np.ndarray, u: np.ndarray, transform: Transform) -> Support:
     """Around the dense calls, and out to where a parabola through each would stop being dense.
 
-    So it grows quickly along a ridge that has not yet fallen, and nowhere else.
+    So it grows quickly along a ridge that has not yet fallen, and nowhere else. But a thread's
+    straightening holds past the calls only if it has few terms, and the network cannot tell.
     """
+    thread, terms = np.zeros(u.shape[1] + 1), 1
+    if transform.straightening and (j := transform.thread) is not None:
+        thread[[j, -1]] = np.array([2, -u[:, j].min() - u[:, j].max()]) / np.ptp(u[:, j])
+        terms = transform.straightening.terms
     rise = np.maximum(energy - energy.min(), 1e-9)
-    stretch = np.minimum(np.sqrt(rise.max() / rise), 1 if thread.any() else _BOLDEST)[:, None]
+    stretch = np.minimum(np.sqrt(rise.max() / rise), 1 + (_BOLDEST - 1) / terms**2)[:, None]
     places = np.vstack([z, z * (1 + stretch) / 2, z * stretch])
     anchors, gaps = [np.zeros(z.shape[1])], np.sum(places**2, axis=1)
     for _ in range(_ANCHORS - 1):  # as far apart as can be
@@ -211,7 +209,9 @@ def _support(z: np.ndarray, energy: np.ndarray, thread: np.ndarray) -> Support:
     floors = np.full(_ANCHORS, energy.max())
     np.minimum.at(floors, cdist(places, anchors).argmin(1), np.tile(energy, 3))
     reach = np.array(max(np.sqrt(gaps.max()), 1))
-    return Support(np.array(anchors), reach, floors - 2.5, thread)
+    return Support(
+        np.array(anchors), reach, floors - 2.5, thread, np.array(min(2.0 * terms**2, _STEEPEST))
+    )
 
 
 def _with_wall(
