@@ -51,7 +51,10 @@ def _warm_up(state: WarmUp, context: Context) -> Asking[State]:
     state, checked = yield from warm_up_round(state, context)
     if is_good_enough(state, context) and not context.approximate and not context.earlier:
         checked = np.r_[checked, (yield from probe(state, checked, context))]
-    state, _ = yield from _look_for_modes(state, checked, context)
+    if is_good_enough(state, context) or not is_out_of_calls(state, context):
+        began = state.began  # or else one new mode after another would leave no calls for draws
+        state, _ = yield from _look_for_modes(state, checked, context)
+        state = replace(state, began=began)
     return _approximation(state, context) or state
 
 
