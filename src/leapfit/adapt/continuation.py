@@ -21,7 +21,7 @@ _MOST_RIDGES, _FEWEST_STEPS = 4, 8
 _CONFIRMED = 0.5  # nats: the surrogate's error at a draw that confirms it
 _FAR = 0.9  # of the way to the furthest dense call: a ridge that ends sooner is a side branch
 _TURNED = 1.25  # times as far out in another parameter: the ridge only seems to end in this one
-_STRAYS = 0.05  # of the crests' points, that a surrogate may underrate
+_STRAYS = 0.05  # of the ridges' points, that a surrogate may underrate once it is fitted to them
 
 
 def follow_stubborn_ends(state: WarmUp, ends: Ends, context: Context) -> Asking[WarmUp]:
@@ -66,31 +66,35 @@ def follow_stubborn_ends(state: WarmUp, ends: Ends, context: Context) -> Asking[
     ridges = yield from together([truly(*each) for each in chosen])
     record = state.ends._replace(failures=0 * state.ends.failures)
     # These are what the next surrogate learns the ridges from.
-    crests = np.vstack([ridge.crest for ridge in ridges])
-    points = np.vstack([crests, *(np.vstack([ridge.draws, ridge.end]) for ridge in ridges)])
+    points = np.vstack([part for ridge in ridges for part in ridge])
     if not 0 < len(points := points[np.isfinite(points).all(1)]) < context.calls_left:
         return replace(state, ends=record)
-    ids = (yield Batch(points, EXPLORE))[: len(crests)].tolist()
-    findings = state.findings._replace(crests=(*state.findings.crests, *ids))
+    ids = (yield Batch(points, EXPLORE)).tolist()
+    findings = state.findings._replace(on_ridges=(*state.findings.on_ridges, *ids))
+    state = replace(state, findings=findings, ends=record)
+    # Off a thread, the next surrogate can be expected to pass the ends' own checks.
+    lacking = lacks_ridges(state, context, strays=0)
+    if lacking and geometry.transform.thread is None:
+        return replace(state, trial=trial._replace(passed=False))
 
     tips = ends.tips([*(each[0] for each in chosen), *ends.open(record)], SAME_TIP)
     for (tip, k, _, _), ridge in zip(chosen, ridges, strict=True):
         reached, known = ends.positions(ridge.end), ends.positions(calls.points[dense[owners == k]])
         alike = [end for end in tips if tips[end] == tip]
         record = record.proving(np.intersect1d(alike, _ended(reached[:, 0], known, tip)), reached)
-    state = replace(state, findings=findings, ends=record)
-    passed = not (trial.gap or len(ends.open(record)) or lacks_crests(state, context))
-    return replace(state, trial=trial._replace(passed=passed))
+    passed = not (trial.gap or len(ends.open(record)) or lacking)
+    return replace(state, ends=record, trial=trial._replace(passed=passed))
 
 
-def lacks_crests(state: WarmUp, context: Context) -> bool:
-    """Whether the surrogate underrates more than a stray few of the true ridges' dense points."""
-    proposal, ids = state.proposal, np.array(state.findings.crests, dtype=int)
+def lacks_ridges(state: WarmUp, context: Context, strays: float = _STRAYS) -> bool:
+    """Whether the surrogate underrates more than that share of the true ridges' dense points."""
+    proposal, ids = state.proposal, np.array(state.findings.on_ridges, dtype=int)
     x, values = context.calls.points[ids], context.values(ids)
-    if not (dense := proposal.geometry.energies(x, values) < proposal.relevance.top).any():
+    dense = proposal.geometry.energies(x, values) < proposal.relevance.top + SETTINGS.fringe
+    if not dense.any():
         return False
     errors = proposal.log_weights(x[dense], values[dense], proposal.plain)
-    return bool(np.mean(errors > SETTINGS.underrated) > _STRAYS)
+    return bool(np.mean(errors > SETTINGS.underrated) > strays)
 
 
 def _stubborn(state: WarmUp, ends: Ends) -> np.ndarray:

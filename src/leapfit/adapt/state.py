@@ -23,7 +23,7 @@ class Findings(NamedTuple):
     inherited: np.ndarray | None = None  # the draws in a store whose state could not be taken up
     faults: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    crests: tuple[int, ...] = ()  # the ids of calls along the ridges that were truly followed
+    on_ridges: tuple[int, ...] = ()  # the ids of calls along the ridges that were truly followed
 
 
 class Trial(NamedTuple):

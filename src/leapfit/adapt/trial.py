@@ -11,7 +11,7 @@ from scipy import stats
 from ..core.calls import CHECK, EXPLORE
 from ..core.settings import SETTINGS
 from . import tail_checks
-from .continuation import lacks_crests
+from .continuation import lacks_ridges
 from .economy import is_accurate, is_out_of_calls, repays_no_more, round_size
 from .rounds import Asking, Context, ask, together
 from .state import Trial, WarmUp
@@ -48,7 +48,7 @@ def put_on_trial(state: WarmUp, ends: Ends, context: Context) -> Asking[Hearing]
         proposal, ends, record, checks, context.values(checked), errors_at(tried), noise
     )
     gap = bool((surprises[blind] > SETTINGS.underrated).any())
-    gap = gap or tail_checks.lacks_mass(missing_mass) or lacks_crests(state, context)
+    gap = gap or tail_checks.lacks_mass(missing_mass) or lacks_ridges(state, context)
 
     errors, opened = errors_at(paid(tried)), ends.open(record)
     if context.approximate:
