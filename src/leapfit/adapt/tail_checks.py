@@ -291,8 +291,9 @@ def judge(
             checked[end] = max(checked[end], positions[end, seen].max())
             count = weights.sum() ** 2 / (weights @ weights)
             # Without a slice to fall back on, a rough surrogate must be able to pass.
-            false = SETTINGS.flank if ends.can_weigh(end, usual, noise) else SETTINGS.lost_ridge
-            evidence[end] += count * max(math.log((false + scatter) / (error + 0.005)), 0)
+            weighable = ends.can_weigh(end, usual, noise)
+            false = SETTINGS.flank if weighable else SETTINGS.lost_ridge + scatter
+            evidence[end] += count * max(math.log(false / (error + 0.005)), 0)
         elif evidence[end] < SETTINGS.end_evidence:  # a false ridge does not undo a proven end
             evidence[end], failures[end] = 0, (failures[end] + 1) * (scatter < 0.5)
 
