@@ -15,13 +15,9 @@ from .newton import Search, T
 from .ridges import DRAWS, MOST_STEPS, Ridge, follow, slice_cost
 from .rounds import Asking, Batch, Context, together
 from .state import WarmUp
-from .tail_checks import SAME_TIP, Ends, can_follow_truly
+from .tail_checks import Ends, can_follow_truly
 
 _MOST_RIDGES, _FEWEST_STEPS = 4, 8
-_CONFIRMED = 0.5  # nats: the surrogate's error at a draw that confirms it
-_FAR = 0.9  # of the way to the furthest dense call: a ridge that ends sooner is a side branch
-_TURNED = 1.25  # times as far out in another parameter: the ridge only seems to end in this one
-_STRAYS = 0.05  # of the ridges' points, that a surrogate may underrate once it is fitted to them
 
 
 def follow_stubborn_ends(state: WarmUp, ends: Ends, context: Context) -> Asking[WarmUp]:
@@ -40,7 +36,7 @@ def follow_stubborn_ends(state: WarmUp, ends: Ends, context: Context) -> Asking[
 
     tried = calls.points[trial.ids]
     errors = proposal.log_weights(tried, context.values(trial.ids), proposal.plain)
-    confirmed = tried[np.abs(errors) < _CONFIRMED]
+    confirmed = tried[np.abs(errors) < SETTINGS.confirming_error]
     trusted = len(confirmed) > len(tried) / 2 and len(geometry.whitenings) == 1
 
     def truly(end: int, k: int, j: int, sign: int) -> Asking[Ridge]:
@@ -77,7 +73,7 @@ def follow_stubborn_ends(state: WarmUp, ends: Ends, context: Context) -> Asking[
     if lacking and geometry.transform.thread is None:
         return replace(state, trial=trial._replace(passed=False))
 
-    tips = ends.tips([*(each[0] for each in chosen), *ends.open(record)], SAME_TIP)
+    tips = ends.tips([*(each[0] for each in chosen), *ends.open(record)], SETTINGS.same_ridge)
     for (tip, k, _, _), ridge in zip(chosen, ridges, strict=True):
         reached, known = ends.positions(ridge.end), ends.positions(calls.points[dense[owners == k]])
         alike = [end for end in tips if tips[end] == tip]
@@ -86,7 +82,7 @@ def follow_stubborn_ends(state: WarmUp, ends: Ends, context: Context) -> Asking[
     return replace(state, ends=record, trial=trial._replace(passed=passed))
 
 
-def lacks_ridges(state: WarmUp, context: Context, strays: float = _STRAYS) -> bool:
+def lacks_ridges(state: WarmUp, context: Context, strays: float = SETTINGS.ridge_strays) -> bool:
     """Whether the surrogate underrates more than that share of the true ridges' dense points."""
     proposal, ids = state.proposal, np.array(state.findings.on_ridges, dtype=int)
     x, values = context.calls.points[ids], context.values(ids)
@@ -111,9 +107,11 @@ def _ended(reached: np.ndarray, known: np.ndarray, tip: int) -> np.ndarray:
     `known` holds the positions of the dense calls before that.
     """
     middle, usual, furthest = np.quantile(known, [0.5, 0.9, 1], axis=1)
-    outermost = reached - middle > _FAR * (furthest - middle)
+    outermost = reached - middle > SETTINGS.side_branch * (furthest - middle)
     strides = (reached - middle) / (usual - middle)
-    return np.flatnonzero(outermost & outermost[tip] & (strides <= _TURNED * strides[tip]))
+    return np.flatnonzero(
+        outermost & outermost[tip] & (strides <= SETTINGS.turned_ridge * strides[tip])
+    )
 
 
 def _sparing(search: Search[T], known: Callable[[np.ndarray], np.ndarray | None]) -> Search[T]:

@@ -15,7 +15,6 @@ from .proposal import Proposal
 from .rounds import Asking, Batch, Context
 from .state import Findings, WarmUp
 
-_FAR = 2.0  # standard deviations past a mode's typical set
 _STRIDES = (0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.15, 1.5)  # of the distance to the known mode
 _OUTDONE = (
     "The first optimisation ended in a minor mode, so the run began again at a far better one. "
@@ -108,7 +107,9 @@ def _surprise(proposal: Proposal, x: np.ndarray, true: np.ndarray) -> np.ndarray
     """How far the surrogate is too low, at points of high density far from every mode."""
     u, whitenings = proposal.geometry.unconstrain(x), proposal.geometry.whitenings
     distance = np.min([np.linalg.norm(each.whiten(u), axis=1) for each in whitenings], axis=0)
-    striking = (distance > np.sqrt(x.shape[1]) + _FAR) & (true < proposal.relevance.reach)
+    striking = (distance > np.sqrt(x.shape[1]) + SETTINGS.outlying) & (
+        true < proposal.relevance.reach
+    )
     return np.where(striking, proposal.surrogate.energy(u) - true, 0)
 
 

@@ -16,7 +16,6 @@ from .rounds import Context
 from .state import Approximation, Sampling, State, Unstarted, WarmUp
 from .tail_checks import Ends
 
-_AGREED = 3.0  # nats
 _GAP = (
     "Calls outside the draws found mass that the surrogate lacks, so the draws are too narrow. "
     "If more calls do not mend this, check that the posterior is proper."
@@ -167,7 +166,11 @@ def _spread_past(factor: float, state: WarmUp, context: Context) -> str:
     spread = geometry.spread(dense)
     if state.trial:  # a surrogate's own draws count only where the truth agrees
         x, values = context.calls.points[state.trial.ids], context.values(state.trial.ids)
-        if len(x := x[state.proposal.log_weights(x, values, state.proposal.plain) > -_AGREED]):
+        if len(
+            x := x[
+                state.proposal.log_weights(x, values, state.proposal.plain) > -SETTINGS.unconfirmed
+            ]
+        ):
             spread = np.fmax(spread, geometry.spread(x))
     grown = (spread > factor * first) & ~np.isfinite(space.high - space.low)
     return ", ".join(space.names[i] for i in np.flatnonzero(grown)[:5])

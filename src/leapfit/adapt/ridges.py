@@ -24,8 +24,6 @@ MOST_STEPS = 80  # of Newton's method, along one ridge
 DRAWS = 24  # from each slice
 _CORRECTIONS, _PROBES = 4, 3
 _STRIDES = np.array([0.3, 0.6, 1, 1.7, 3])  # times the last
-_CRAMPED = 3.0  # nats at most, since a ridge may yet turn away from a bound
-_MISS = 2.0  # nats below the expected crest, for a prediction that has hit it
 _DIFFERENCE, _FINE, _TRUSTED, _LOST = 0.2, 1.0, 4.0, 30.0  # standard deviations across a ridge
 
 
@@ -97,7 +95,7 @@ def follow(
             mass = found.value + track.log_volume(found.root) + reach
             # Or less, if a bound is near. There it has a kink, which is hard to follow.
             room = frame.room(track.tops[-1], found.top, found.root) if heights else np.inf
-            cramped = np.clip(reach - np.log(2 * room * abs(stride)), 0, _CRAMPED)
+            cramped = np.clip(reach - np.log(2 * room * abs(stride)), 0, SETTINGS.cramped_end)
             if most - mass - found.doubt + cramped > SETTINGS.ridge_depth:
                 end = np.vstack([found.top, found.root.T])
                 draws += [found.draws(rng)] * (len(heights) > 2)
@@ -141,7 +139,11 @@ def _predict(
         if not abs(stride) > track.least_stride:
             break
         guesses = track.ahead(strides := stride * _STRIDES)
-        if (hits := np.flatnonzero((yield guesses) > height + slope * strides - _MISS)).size:
+        if (
+            hits := np.flatnonzero(
+                (yield guesses) > height + slope * strides - SETTINGS.missed_crest
+            )
+        ).size:
             return guesses[hits[-1]], strides[hits[-1]]
         stride = strides[0] / _STRIDES[-1] / 2
     return None

@@ -31,11 +31,8 @@ from .proposal import Proposal
 from .ridges import can_follow, slice_cost, weigh_slice
 from .rounds import Asking, Context, together
 
-_WILD = 4.0  # nats: a tip that is worse only wastes a call, and need not outweigh the others
 _CANDIDATES = 256  # tempered draws, of which the most doubtful are called
 _CREST = 8  # draws, whose mean is within a third of a width of the crest
-# Shares of their outer draws: ends that have so many in common need one ridge, or one slice.
-SAME_TIP, _TWIN = 1 / 3, 0.75
 TIP, BEYOND, TEMPERED, BLIND = range(4)
 
 
@@ -185,14 +182,14 @@ class Ends:
     def along_thread(self, ends: np.ndarray) -> np.ndarray:
         """Those to follow for `ends`. A slice that holds part of the thread is far from normal."""
         own = np.flatnonzero(self._columns == self._proposal.geometry.transform.thread)
-        tips = self.tips([*own, *ends], SAME_TIP)
+        tips = self.tips([*own, *ends], SETTINGS.same_ridge)
         aloof = [end for end in ends if self.frame(end).straightening]
         wanted = np.intersect1d(own, [tips[end] for end in ends])
         return np.r_[wanted, aloof].astype(int)
 
     def distinct(self, ends: np.ndarray) -> list[tuple[int, int, int, int]]:
         """Each with its mode, parameter and sign, less those that are near the same tip."""
-        kept = dict.fromkeys(self.tips(ends, SAME_TIP).values())
+        kept = dict.fromkeys(self.tips(ends, SETTINGS.same_ridge).values())
         return [(end, self._modes[end], self._columns[end], self._signs[end]) for end in kept]
 
     def neglected(self, draws: np.ndarray, ess: float) -> int | None:
@@ -269,7 +266,9 @@ def judge(
         tips, beyond = ((checks.ends == end) & (checks.kinds == kind) for kind in (TIP, BEYOND))
         seen = tips | (beyond & (predicted < relevance.reach))
         # At a wall the ridge has ended. One that runs on until it rounds to a bound is false.
-        misses = np.where(walls, -0.5, np.where(interior, errors, -_WILD)).clip(-_WILD, 50)
+        misses = np.where(walls, -0.5, np.where(interior, errors, -SETTINGS.wild_tip)).clip(
+            -SETTINGS.wild_tip, 50
+        )
         if not ends.followed(end):  # its outermost draws gather in its holes, so a few may be bad
             worst = np.flatnonzero(seen)[np.argsort(misses[seen])[: (seen.sum() - 1) // 3]]
             seen[worst[misses[worst] < -tolerance]] = False
@@ -277,7 +276,7 @@ def judge(
         # The densest points of a slice hold its mass, and speak for it.
         expected = np.minimum(proposal.plain(predicted[seen]), 1e6)
         weights = np.exp(-(depth := expected - np.maximum(misses, 0)) / 2 + depth.min() / 2)
-        error = math.sqrt(np.average(np.minimum(misses, _WILD) ** 2, weights=weights))
+        error = math.sqrt(np.average(np.minimum(misses, SETTINGS.wild_tip) ** 2, weights=weights))
         excess = np.logaddexp.reduce(misses - expected) - np.logaddexp.reduce(-expected)
         cut = (beyond & underrated & (true < relevance.top + SETTINGS.fringe)).any()
         # That a surrogate is right up to its edge does not show that the ridge ends there.
@@ -323,7 +322,10 @@ def settle(
     # Where tips have failed, the surrogate may have only a strip of a slice, and must learn more.
     opened = np.intersect1d(ends.open(record), np.flatnonzero(record.failures == 0))
     weighable = [end for end in opened if ends.can_weigh(end, usual, noise)]
-    tipped, twins = np.setdiff1d(opened, weighable).astype(int), ends.tips(weighable, _TWIN)
+    tipped, twins = (
+        np.setdiff1d(opened, weighable).astype(int),
+        ends.tips(weighable, SETTINGS.same_slice),
+    )
     sliced = sorted(set(twins.values()))
     cost = each * len(tipped) + slice_cost(context.problem.space.dim) * len(sliced)
     if not 0 < cost <= context.calls_left:

@@ -17,8 +17,6 @@ from .rounds import Asking, Context, ask, together
 from .state import Trial, WarmUp
 from .tail_checks import Ends, Record
 
-_BLOCKED_ERROR = 2.0  # nats: what a draw with no value counts for in the surrogate's error
-
 
 class Hearing(NamedTuple):
     trial: Trial
@@ -128,4 +126,4 @@ def _error(log_weights: np.ndarray) -> float:
     if len(finite) < 2:
         return math.inf
     blocked = 1 - len(finite) / len(log_weights)
-    return math.sqrt((1 - blocked) * finite.var(ddof=1) + blocked * _BLOCKED_ERROR**2)
+    return math.sqrt((1 - blocked) * finite.var(ddof=1) + blocked * SETTINGS.blocked_error**2)

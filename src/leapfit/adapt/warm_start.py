@@ -9,11 +9,10 @@ import numpy as np
 
 from ..core.calls import CLIMB, EMULATED, REUSED
 from ..core.geometry import Mode, Whitening
+from ..core.settings import SETTINGS
 from ..core.transform import Transform
 from .rounds import Asking, Batch, Context, Earlier
 
-_FARTHEST_SHIFT = 3.0  # in standard deviations
-_WORST_MISFIT = 1.5  # nats
 _REPEATED, _BLOCK = 2, 32
 _CHANGED = (
     "The simulator has changed since the warm start's run: it no longer gives the stored outputs. "
@@ -52,7 +51,7 @@ def reuse_values(
     tilt = np.linalg.lstsq(design[repeated[kept]], change[kept])[0]
     misfit = np.std(change[kept] - design[repeated[kept]] @ tilt, ddof=space.dim + 1)
     excess = np.sqrt(max(misfit**2 - 2 * noise**2, 0))
-    if not (excess < _WORST_MISFIT and np.linalg.norm(tilt[:-1]) < _FARTHEST_SHIFT):
+    if not (excess < SETTINGS.worst_misfit and np.linalg.norm(tilt[:-1]) < SETTINGS.farthest_shift):
         return None
 
     corrected = old.values() + design @ tilt

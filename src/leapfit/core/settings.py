@@ -1,4 +1,7 @@
-"""Every threshold that steers a run, with its reason. None of them affects exactness."""
+"""The thresholds that steer a run, each with its reason. None of them affects exactness.
+
+A numerical routine keeps its own step sizes, grids and limits on iterations.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +23,10 @@ class Settings:
     """Nats. From here on, a better estimator saves more calls than it costs."""
     hopeless_noise: float = 3.0
     """Nats. A draw then takes about 8,000 calls."""
+    farthest_shift: float = 3.0
+    """Standard deviations that the posterior may have moved, for a warm start's calls to serve."""
+    worst_misfit: float = 1.5
+    """Nats that a linear correction may leave in a warm start's values."""
 
     # Modes
     most_modes: int = 12
@@ -32,6 +39,8 @@ class Settings:
     """In a row, before the search ends. Also the most that outliers may set off in vain."""
     astonishing: float = 10.0
     """Nats above the surrogate, or above every optimum, at which a call suggests another mode."""
+    outlying: float = 2.0
+    """Standard deviations past a mode's typical set, from which a dense call may be of another."""
 
     # Warm-up
     round_growth: float = 1 / 3
@@ -52,6 +61,18 @@ class Settings:
     """Nats. A bend that gains this much is removed, however many parameters there are."""
     term_cost: float = 0.04
     """Nats a term of a straightening. The fewer it has, the further it holds past the calls."""
+    tail_gain: float = 0.15
+    """Nats a point that a heavy tail along a straightened ridge must gain."""
+    aloof: float = 0.7
+    """A parameter that keeps this share of its spread when straightened is no part of the ridge."""
+    good_fit: float = 0.1
+    """Nats. A network that fits its own data worse than this may grow."""
+    wall_share: float = 0.02
+    """Of the proposals. Fewer than this behind a wall are not worth a classifier."""
+    wall_leak: float = 0.08
+    """Of the proposals. Those that test a wall from behind keep it in the right place."""
+    blocked_error: float = 2.0
+    """Nats that a draw with no value counts for in the surrogate's error."""
 
     # The proposal
     floor_depth: float = 4.0
@@ -80,8 +101,10 @@ class Settings:
     """Calls, which nine parameters take. With more, the slices would cost as much as the draws."""
     end_evidence: float = 5.5
     """Log odds against a false end. It is tried in many rounds, and one lucky pass does harm."""
-    stubborn_end: int = 7
-    """Failures before true calls follow a ridge, which takes as many waves as a dozen rounds."""
+    wild_tip: float = 4.0
+    """Nats. A tip that is worse only wastes a call, and need not outweigh the others."""
+    same_slice: float = 0.75
+    """Ends that have this share of their outer draws in common need only one slice."""
     underrated: float = 2.0
     """Nats, on top of the usual error, from which a chain would seldom come and slowly go."""
     fringe: float = 3.0
@@ -96,6 +119,26 @@ class Settings:
     """Of a parameter's spread since the first mode. It may be improper."""
     endless_growth: float = 1e7
     """It is then taken for improper, and the run ends."""
+    unconfirmed: float = 3.0
+    """Nats. A call so far below the surrogate does not show that the posterior reaches there."""
+
+    # Following ridges
+    stubborn_end: int = 7
+    """Failures before true calls follow a ridge, which takes as many waves as a dozen rounds."""
+    same_ridge: float = 1 / 3
+    """Ends that have this share of their outer draws in common are the tip of one ridge."""
+    confirming_error: float = 0.5
+    """Nats. As far out as a trial's draws had less, the surrogate stands in for calls."""
+    missed_crest: float = 2.0
+    """Nats below the expected crest, from which a prediction has left the ridge."""
+    cramped_end: float = 3.0
+    """Nats of mass that a near bound may take from a tail, since the ridge may yet turn away."""
+    side_branch: float = 0.9
+    """Of the way to the furthest dense call. A ridge that ends sooner is not the main one."""
+    turned_ridge: float = 1.25
+    """Times as far out in another parameter, from which a ridge only seems to end in this one."""
+    ridge_strays: float = 0.05
+    """The share of the ridges' points that a surrogate may underrate, once fitted to them."""
 
     # Sampling
     burn_in_residue: float = 0.1

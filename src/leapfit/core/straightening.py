@@ -13,10 +13,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .settings import SETTINGS
+
 MOST_COORDINATES = 20  # the candidate monomials grow as their square
 _DEGREE, _MOST_TERMS, _KNOTS = 4, 12, 12
 _MOST_ROWS, _ORDERS_TRIED = 500, 8
-_TAIL_GAIN = 0.15  # nats a point
 _REIN = 2.5  # times the range of the data: the monomials level off beyond it
 
 
@@ -77,7 +78,7 @@ class Straightening:
 
         centres = np.quantile(t, [0.02, 0.2, 0.5, 0.8, 0.98]).tolist()
         tail = max(itertools.product(centres, (0.05, 0.15, 0.5)), key=likelihood)
-        return replace(self, tail=tail) if likelihood(tail) > _TAIL_GAIN else self
+        return replace(self, tail=tail) if likelihood(tail) > SETTINGS.tail_gain else self
 
     def straighten(self, v: np.ndarray) -> np.ndarray:
         u = self._map(v, forward=True)

@@ -15,7 +15,6 @@ from .space import Space
 from .straightening import Straightening
 
 _BENDS = 4.0 ** np.arange(-2, 5)  # to try, in standard deviations
-_ALOOF = 0.7  # of a parameter's spread, left after straightening
 _MOST_REFITTED = 100  # parameters: each costs a regression on the others
 
 
@@ -55,7 +54,7 @@ class Transform:
     def is_aloof(self, j: int) -> bool:
         """Whether there is a straightened ridge, and the parameter `j` has little part in it."""
         found = self.straightening
-        return found is not None and j in found.order[1:][found.residual_scale[1:] > _ALOOF]
+        return found is not None and j in found.order[1:][found.residual_scale[1:] > SETTINGS.aloof]
 
     def converted(self, v: np.ndarray, frame: Transform) -> np.ndarray:
         """Points in the coordinates that `across` gave, in these."""

@@ -36,9 +36,6 @@ from .squares import Network, SumOfSquares, Support, inputs
 _ITERATIONS, _TRIAL_ITERATIONS = 24, 8
 _ANCHORS, _BOLDEST = 64, 2.2
 _STEEPEST = 30.0  # a thread's surrogate then ends a few per cent of its length past the calls
-_GOOD_FIT = 0.1  # nats: a network that fits its own data worse than this may grow
-_WALL_LEAK = 0.08  # of proposals: those that test a wall from behind keep it in the right place
-_WALL_SHARE = 0.02  # of proposals: fewer than this behind a wall are not worth a classifier
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -90,7 +87,9 @@ class Values(Differentiable):
         u, energy = new.unconstrain(data.x), new.energies(data.x, data.values)
         owners, relevant = new.owners(u), energy < data.relevance.reach
         blocked = ~np.isfinite(data.values)
-        walled = self.networks[0].wall is not None or blocked[data.recent].mean() > _WALL_SHARE
+        walled = (
+            self.networks[0].wall is not None or blocked[data.recent].mean() > SETTINGS.wall_share
+        )
         networks, decays = [], []
         fringe = max(SETTINGS.fringe, data.relevance.fade - 2)  # wider for a heavy tail
         for k, (net, decay) in enumerate(zip(self.networks, self.decays, strict=True)):
@@ -180,7 +179,7 @@ def _best_fit(
     found, relevant = fit(net, decay, _ITERATIONS), np.sum(energy < data.relevance.reach)
     for size in sizes(len(net.base)):
         net = found.network
-        if size > _size_of(net) and found.error > max(_GOOD_FIT, 1.1 * data.noise):
+        if size > _size_of(net) and found.error > max(SETTINGS.good_fit, 1.1 * data.noise):
             if relevant < 0.7 * flatten(net.weights).size:
                 break
             found = fit(
@@ -223,7 +222,7 @@ def _with_wall(
     rng: np.random.Generator,
 ) -> Network:
     """Refitted, and made firmer or softer to let through nearer the wanted share."""
-    factor = np.clip(np.sqrt(leak / _WALL_LEAK), 0.7, 1.6) if earlier.wall else 1
+    factor = np.clip(np.sqrt(leak / SETTINGS.wall_leak), 0.7, 1.6) if earlier.wall else 1
     firmness = np.asarray(np.clip(earlier.firmness * factor, 0.7, len(net.base) + 2))
     wall = earlier.wall if earlier.wall and earlier.wall.head.any() else None
     if not blocked.any():
