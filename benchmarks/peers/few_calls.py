@@ -4,11 +4,9 @@ python -m benchmarks.peers.few_calls
 """
 
 import contextlib
-import signal
 import time
 import warnings
 
-import jax
 import numpy as np
 from scipy.stats import gmean
 
@@ -17,8 +15,9 @@ from .posteriors import POSTERIORS, truth
 from .trial import Enough, Trial, score
 
 PROBLEMS = ("lynx_and_hare", "sunspots", "stack_loss", "adsorption", "enzyme", "thermistor")
-BUDGETS = (50, 70, 100, 140, 200, 280, 400)
+BUDGETS = (40, 50, 65, 80, 100, 140, 200, 280, 400)
 SEEDS, DRAWS, MOST_SECONDS = 3, 4000, 240
+UNRIVALLED = 200, 1 / 200  # the calls and the error, where no peer has an answer
 _FLOOR = -1e10  # PyVBMC needs finite values
 
 
@@ -51,6 +50,7 @@ def pyvbmc(trial):
 def gpry(trial):
     """Its defaults stall without PolyChord, so this is the set-up that needs no inner sampler."""
     from gpry import Runner
+    from gpry.gp_acquisition import GPAcquisitionError
 
     def log_prob(x):
         return trial.log_prob(np.reshape(x, (1, -1)))[0]
@@ -58,18 +58,21 @@ def gpry(trial):
     def stop(*_, **__):
         raise Enough
 
+    def stop_if_late(_):
+        if trial.seconds > MOST_SECONDS:
+            stop()
+
     runner = Runner(
         log_prob, trial.bounds.tolist(), _plausible(trial).T.tolist(),
         options=dict.fromkeys(("max_initial", "max_total"), 50 * (trial.dim + 2)),
         gp_acquisition="BatchOptimizer", convergence_criterion="CorrectCounter", seed=0, verbose=1,
+        callback=stop_if_late,
     )  # fmt: skip
     runner.generate_mc_sample = stop
-    signal.signal(signal.SIGALRM, stop)
-    signal.alarm(MOST_SECONDS)
-    with contextlib.suppress(Enough):
+    with contextlib.suppress(Enough, GPAcquisitionError):  # it may find no more points to call
         runner.run()
-    signal.alarm(0)
-    return _emcee_on(runner, trial), None
+    with trial.off_the_clock():  # its own sampler would be quicker
+        return _emcee_on(runner, trial), None
 
 
 def _emcee_on(runner, trial):
@@ -93,7 +96,10 @@ def peer(name, problem):
     """Calls, the error of the quantiles, and own seconds, when it stops by itself."""
     warnings.simplefilter("ignore")
     trial = Trial(posed(problem), known := recall(truth, problem))
-    draws, weights = PEERS[name](trial)
+    try:
+        draws, weights = PEERS[name](trial)
+    except (np.linalg.LinAlgError, RuntimeError):  # it gives up on a thread
+        return trial.calls, np.inf, trial.seconds
     return trial.calls, score(draws, weights, known)[0], trial.seconds
 
 
@@ -102,18 +108,15 @@ def ours(problem, form, budget, seed):
     import leapfit
 
     posterior, began = posed(problem), time.process_time()
-    if form == "plain":
-        log_prob, options = posterior.plain(), {}
-    else:
-        jax.config.update("jax_enable_x64", True)
-        simulate, slow, compare = posterior.parts
-        log_prob, options = jax.jit(compare), {"simulator": jax.jit(simulate), "slow": range(slow)}
-    result = leapfit.sample(
-        log_prob, posterior.guess, bounds=posterior.bounds, approximate=True, max_evals=budget,
-        seed=seed, progress=False, **options,
-    )  # fmt: skip
+    try:
+        result = leapfit.sample(
+            **posterior.arguments(form), approximate=True, max_evals=budget, seed=seed,
+            ess=DRAWS // 3, progress=False,  # it makes three draws for each that is asked
+        )  # fmt: skip
+    except leapfit.InputError:  # too few calls for so many parameters
+        return budget, np.inf, 0
     draws = result.draws.reshape(-1, len(posterior.guess))
-    error = score(draws, None, recall(truth, problem))[0] if len(draws) else 1.0
+    error = score(draws, None, recall(truth, problem))[0] if len(draws) else np.inf
     return result.n_evals, error, time.process_time() - began
 
 
@@ -122,8 +125,9 @@ def _median(problem, form, budget):
     return np.median(runs, axis=0)
 
 
-def _worth(error):
-    return f"{float(f'{1 / error:.2g}'):,g}"
+def _cell(calls, error, seconds):
+    worth = f"{float(f'{1 / error:.2g}'):,g} from" if np.isfinite(error) else "fails after"
+    return f"{worth} {calls:.0f}, {seconds:.0f} s"
 
 
 if __name__ == "__main__":
@@ -132,14 +136,13 @@ if __name__ == "__main__":
         found = [measure(peer, name, problem, fresh_process=True) for name in PEERS]
         ship([(peer, name, problem) for name in PEERS])
         calls, error, _ = min(found, key=lambda each: each[1])
+        if failed := np.isinf(error):
+            calls, error = UNRIVALLED
         tries = (_median(problem, "simulator", budget) for budget in BUDGETS)
         matched = next((each for each in tries if each[1] <= error), [np.inf] * 3)
-        savings.append(calls / matched[0])
-        cells = [*found, _median(problem, "plain", calls), matched]
-        rows.append(
-            [f"`{problem}`", *(f"{_worth(e)} from {n:.0f}, {s:.0f} s" for n, e, s in cells)]
-        )
-        rows[-1].append(f"{savings[-1]:.1f}")
+        savings += [] if failed else [calls / matched[0]]
+        cells = [_cell(*each) for each in (*found, _median(problem, "plain", calls), matched)]
+        rows.append([f"`{problem}`", *cells, "" if failed else f"{savings[-1]:.1f}"])
     rows.append(["Geometric mean", *[""] * 4, f"**{gmean(savings):.1f}**"])
     header = ["Problem", *PEERS, "leapfit, plain", "leapfit, simulator", "Times fewer calls"]
     publish("benchmarks.md", "few calls", header, rows)

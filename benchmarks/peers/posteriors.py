@@ -38,6 +38,19 @@ class Posterior(NamedTuple):
         rows = self.compiled()
         return lambda x: rows(x[None])[0]
 
+    def arguments(self, form):
+        """For `leapfit.sample`, as one "plain" function or with a "simulator"."""
+        box = {"x0": self.guess, "bounds": self.bounds}
+        if form == "plain":
+            return box | {"log_prob": self.plain()}
+        jax.config.update("jax_enable_x64", True)
+        simulate, slow, compare = self.parts
+        return box | {
+            "log_prob": jax.jit(compare),
+            "simulator": jax.jit(simulate),
+            "slow": range(slow),
+        }
+
     def compiled(self):
         """A function of rows. Batches are padded, so that it compiles for two sizes only."""
         batched, (low, high) = jax.jit(jax.vmap(self.log_density)), np.transpose(self.bounds)

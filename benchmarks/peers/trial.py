@@ -49,7 +49,7 @@ class Trial:
 
     def log_prob(self, rows):
         """A point outside the box costs no call."""
-        with self._off_the_clock():
+        with self.off_the_clock():
             self.calls += int(
                 ((rows > self.bounds[:, 0]) & (rows < self.bounds[:, 1])).all(1).sum()
             )
@@ -59,7 +59,7 @@ class Trial:
         """Score `gather()`, which gives draws and weights, if the calls have grown enough."""
         if self.calls <= (growth * self.looks[-1][0] if self.looks else 0):
             return
-        with self._off_the_clock():
+        with self.off_the_clock():
             draws, weights = gather()
             lost = (1e6 / (self.calls + 1),) * 2
             errors = score(draws, weights, self._truth) if len(draws) else lost
@@ -70,7 +70,7 @@ class Trial:
             raise Enough
 
     @contextlib.contextmanager
-    def _off_the_clock(self):
+    def off_the_clock(self):
         began = time.process_time()
         yield
         self._began += time.process_time() - began

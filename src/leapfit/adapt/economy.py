@@ -21,7 +21,7 @@ def is_good_enough(state: WarmUp, context: Context) -> bool:
 
 def is_out_of_calls(state: WarmUp, context: Context) -> bool:
     if context.approximate:
-        return context.calls_left < SETTINGS.fewest_trials + 4
+        return context.calls_left < SETTINGS.last_trial
     reserve = (1 - SETTINGS.warm_up_share) * (context.budget - state.began)
     acceptance = state.trial.acceptance if state.trial else 0
     return context.calls_left <= min(reserve, 2 * _sampling_calls(state, acceptance, context))

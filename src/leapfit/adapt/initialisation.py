@@ -11,6 +11,8 @@ from ..core.calls import CLIMB
 from ..core.geometry import Mode
 from ..core.settings import SETTINGS
 from ..core.transform import Transform
+from ..surrogates.process.regression import can_regress
+from .annealing import anneal_from_guess, learn_around
 from .modes import ModeFinder, answered
 from .newton import first_steps
 from .noise import RANDOM_SIMULATOR, is_noisy, measure_noise
@@ -40,7 +42,8 @@ def initialise(
     starts = _stored_starts(findings, context)
     if not len(starts):
         starts = yield from find_starts(context)
-    if calls.rows["seconds"][starts].mean() > _SLOW_SECONDS:  # it changes no draw
+    slow = calls.rows["seconds"][starts].mean() > _SLOW_SECONDS
+    if slow and not context.approximate:  # it changes no draw
         precompile = context.kind.type.precompile
         threading.Thread(
             target=precompile, args=(problem.space,), name="leapfit-precompile"
@@ -67,10 +70,13 @@ def initialise(
         starts = np.r_[starts, ends[np.isfinite(calls.values(ends))]]
 
     transform = yield from _first_transform(context, starts, findings.noise)
-    finder = ModeFinder(
-        context, transform, findings.noise, SETTINGS.optimisation_share * context.calls_left
-    )
-    yield from finder.from_guesses(starts)
+    frugal = context.approximate and context.kind.frugal and not problem.multimodal
+    if frugal and can_regress(problem.space, findings.noise):
+        finder, annealed = yield from _anneal(context, transform, starts, findings.noise)
+        findings = findings._replace(annealed=annealed)
+    else:
+        finder = _finder(context, transform, findings.noise)
+        yield from finder.from_guesses(starts)
     if problem.multimodal and not (yield from finder.search()):
         findings = findings._replace(faults=(_UNSEARCHED,))
     if len(modes := finder.worthy) > SETTINGS.most_modes:
@@ -79,6 +85,28 @@ def initialise(
         centre = transform.constrain(modes[0].centre)
         findings = findings._replace(noise=(yield from measure_noise(context, centre, 40)))
     return findings, transform, modes
+
+
+def _finder(context: Context, transform: Transform, noise: float) -> ModeFinder:
+    return ModeFinder(context, transform, noise, SETTINGS.optimisation_share * context.calls_left)
+
+
+def _anneal(
+    context: Context, transform: Transform, starts: np.ndarray, noise: float
+) -> Asking[tuple[ModeFinder, bool]]:
+    """Also whether the Gaussian process could follow the posterior, from a guess or the mode."""
+    began = len(context.calls)
+    mode = yield from anneal_from_guess(context, transform, starts[0])
+    finder = _finder(context, transform, noise)
+    if mode:
+        yield from finder.beside(mode, starts[1:])
+        return finder, True
+    ids = np.r_[starts[0], began : len(context.calls)]
+    yield from finder.from_guesses(np.r_[ids[np.nanargmax(context.values(ids))], starts[1:]])
+    if len(modes := finder.worthy) == 1 and not modes[0].endless.any():
+        mode = yield from learn_around(context, transform, modes[0])
+        finder.modes = [mode or modes[0]]
+    return finder, mode is not None
 
 
 def _stored_starts(findings: Findings, context: Context) -> np.ndarray:

@@ -65,6 +65,13 @@ class ModeFinder:
                 last = self.modes[-1]
                 ids = ids[(yield from self.parted(*self.locate(ids), last.centre, last.value))]
 
+    def beside(self, mode: Mode, ids: np.ndarray) -> Asking[None]:
+        """Take a mode that was found elsewhere, and look for others from these guesses."""
+        self.modes.append(mode)
+        if 0 < 4 * len(ids := ids[:_MOST_GUESSES]) < self.calls_left:
+            apart = yield from self.parted(*self.locate(ids), mode.centre, mode.value)
+            yield from self.from_guesses(ids[apart])
+
     def search(self) -> Asking[bool]:
         """Optimise from scattered points, pass after pass. True if new modes stopped turning up."""
         low, high = _search_box(self.space, self.context.problem.guesses)

@@ -24,6 +24,7 @@ class Findings(NamedTuple):
     faults: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     on_ridges: tuple[int, ...] = ()  # the ids of calls along the ridges that were truly followed
+    annealed: bool = False  # a Gaussian process has learned the posterior, and can be its surrogate
 
 
 class Trial(NamedTuple):

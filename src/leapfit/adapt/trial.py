@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -56,8 +57,9 @@ def put_on_trial(state: WarmUp, ends: Ends, context: Context) -> Asking[Hearing]
     # An end may only lack evidence, which needs more calls and no refit.
     if final and not gap and 0 < len(opened) <= draws / 8:
         each = int(np.clip(draws // len(opened), 4, 24))
+        spare = replace(context, budget=context.budget - max(SETTINGS.fewest_trials - draws, 0))
         record = yield from tail_checks.settle(
-            proposal, ends, record, each, errors_at(tried), noise, context
+            proposal, ends, record, each, errors_at(tried), noise, spare
         )
     # A small round measures the error in full only if the surrogate may be the last.
     hopeful = final and not gap and not len(ends.open(record))
@@ -83,8 +85,10 @@ def _allot(state: WarmUp, ends: Ends, context: Context) -> tuple[int, np.ndarray
     each = max(math.ceil(SETTINGS.end_evidence / evidence), 2)
     if not exact:
         decisive = is_accurate(state.expected_error, noise)
-        decisive |= left < SETTINGS.fewest_trials + each * len(opened) + 2 * size
-        left -= min(SETTINGS.fewest_trials - min(size // 2, SETTINGS.fewest_trials), left // 2)
+        last = left < SETTINGS.fewest_trials + each * len(opened) + 2 * size
+        decisive |= last and is_accurate(state.expected_error / 2, noise)
+        # Its draws may have to be made up to as many as measure the error.
+        left = max(left - max(SETTINGS.fewest_trials - size // 2, 0), min(size // 2, left))
     else:
         error = math.sqrt(max(state.expected_error**2 - noise**2, 0))
         decisive = repays_no_more(state, 2 * stats.norm.sf(error / math.sqrt(2)), context)

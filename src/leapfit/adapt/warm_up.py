@@ -42,7 +42,7 @@ def begin_warm_up(
             first_spread=np.where(modes[0].endless, 0, geometry.spread(pool))
         )
     data = _data(context, findings, gaussian_relevance(0, space.dim), pool, chains, None)
-    surrogate = context.kind.begin(geometry, modes, data, rng)
+    surrogate = context.kind.begin(findings.annealed)(geometry, modes, data, rng)
     # A warm start, a store or an earlier warm-up may have left calls enough to learn from.
     experienced = len(data.typical(geometry)) > 6 * space.dim + 20
     if experienced and surrogate.improves:

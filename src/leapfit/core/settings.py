@@ -149,6 +149,18 @@ class Settings:
     # Approximate draws
     approximate_error: float = 0.25
     """Nats. At worst that moves an interval's ends by a quarter of a standard deviation."""
+    last_trial: int = 28
+    """Calls that are kept for the draws that measure the error, and for a few checks."""
+    most_process_parameters: int = 12
+    """With more, a Gaussian process needs more calls than it can be refitted to."""
+    most_process_calls: int = 600
+    """Near the posterior. A refit then takes seconds, and a network learns nearly as much."""
+    sure_process: float = 0.15
+    """Nats of its own standard deviation, which is often half its error, before it is tried."""
+    refuting: float = 100.0
+    """Nats, times the temperature. A batch's call that is so poor shows the process to be wrong."""
+    annealing_patience: int = 30
+    """Calls for each parameter, and two more. Newton's method finds most modes with as many."""
 
 
 SETTINGS = Settings()

@@ -18,10 +18,12 @@ class Kind(NamedTuple):
     type: type[Surrogate]
     brought: dict[str, Any]  # what the user brings to its `begin`, and a store cannot keep
     start_at_guesses: bool = False  # the chains of its own move
+    frugal: Any = None  # takes its place for approximate draws
 
-    @property
-    def begin(self) -> Begin:
-        return partial(self.type.begin, **self.brought)
+    def begin(self, frugally: bool) -> Begin:
+        return partial(
+            (self.frugal if frugally and self.frugal else self.type).begin, **self.brought
+        )
 
 
 def choose_kind(
@@ -36,10 +38,11 @@ def choose_kind(
     from ..core.energy import Energy
     from .given import Given, check_energy
     from .kernel.surrogate import KernelHMC, check_samples
+    from .process.surrogate import Process
     from .values.surrogate import Values
 
     if surrogate is None:
-        return Kind(Values, {})
+        return Kind(Values, {}, frugal=Process)
     chosen = NAMED[surrogate]() if isinstance(surrogate, str) and surrogate in NAMED else surrogate
     if not isinstance(chosen, Energy | KernelSettings):
         chosen = getattr(surrogate, "energy", None)

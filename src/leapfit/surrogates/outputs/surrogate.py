@@ -15,6 +15,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ...core.geometry import Geometry, Mode
+from ..design import most_informative
 from ..protocol import Data, Surrogate
 from .regression import Axes, Choice, Inputs, Regression
 
@@ -109,19 +110,10 @@ class Emulator(Surrogate):
         """Greedily, the calls that most reduce the emulator's variance over the posterior."""
         owners, inputs = self.geometry.owners(u), self._inputs(self.geometry.constrain(u))
         covariance = np.zeros((len(u), len(u)))
-        chosen: list[int] = []
         for k, patch in enumerate(self.patches):
             own = np.flatnonzero(owners == k)
             covariance[np.ix_(own, own)] = patch.regression.covariance(inputs.take(own))
-        covariance = np.nan_to_num(covariance)
-        least = 1e-6 * np.abs(np.diag(covariance)).mean() + 1e-300
-        for _ in range(count):
-            variance = np.maximum(np.diag(covariance), least)
-            gain = importance @ covariance**2 / variance
-            gain[chosen] = -1
-            chosen.append(best := int(gain.argmax()))
-            covariance -= np.outer(covariance[best], covariance[best] / variance[best])
-        return np.array(chosen, dtype=int)
+        return most_informative(covariance, importance, count)
 
     @property
     def microseconds(self) -> float:
