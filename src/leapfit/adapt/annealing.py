@@ -27,12 +27,12 @@ _FIRST_STEP = 0.25  # rough scales
 _COOLING = 3.0  # the most that the temperature falls in a batch
 
 
-class Cloud(NamedTuple):
-    walkers: np.ndarray  # in the user's units
-    temperature: float
+class Annealed(NamedTuple):
+    mode: Mode
+    walkers: np.ndarray  # in the user's units. They have the shape that the mode's Gaussian lacks
 
 
-def anneal_from_guess(context: Context, transform: Transform, id: int) -> Asking[Mode | None]:
+def anneal_from_guess(context: Context, transform: Transform, id: int) -> Asking[Annealed | None]:
     """The first temperature and scales are from a step each way along each parameter."""
     space, guess = context.problem.space, context.calls.points[id]
     room = np.minimum(guess - space.low, space.high - guess)
@@ -46,20 +46,21 @@ def anneal_from_guess(context: Context, transform: Transform, id: int) -> Asking
     temperature = max(float(np.median(curvatures)), 1)
     spread = steps * np.sqrt(np.minimum(temperature / curvatures, 1))
     walkers = guess + spread * context.rng.normal(size=(_WALKERS, space.dim))
-    return (yield from _anneal(context, transform, Cloud(walkers, temperature)))
+    return (yield from _anneal(context, transform, walkers, temperature))
 
 
-def learn_around(context: Context, transform: Transform, mode: Mode) -> Asking[Mode | None]:
+def learn_around(context: Context, transform: Transform, mode: Mode) -> Asking[Annealed | None]:
     whitening = Whitening.of(context.problem.space, mode.centre, mode.root)
     walkers = transform.constrain(whitening.draw(_WALKERS, context.rng))
-    return (yield from _anneal(context, transform, Cloud(walkers, 1.0)))
+    return (yield from _anneal(context, transform, walkers, 1.0))
 
 
-def _anneal(context: Context, transform: Transform, cloud: Cloud) -> Asking[Mode | None]:
+def _anneal(
+    context: Context, transform: Transform, walkers: np.ndarray, temperature: float
+) -> Asking[Annealed | None]:
     """Until the process is sure, or only the calls that measure its error are left."""
     calls, rng, dim = context.calls, context.rng, transform.bend.size
-    (walkers, temperature), began, regression = cloud, len(calls), None
-    refuted, missed = 0, math.inf
+    began, regression, refuted, missed = len(calls), None, 0, math.inf
     walkers = np.resize(walkers[transform.interior(walkers)], walkers.shape)
     while True:
         values = context.values(slice(None))
@@ -101,7 +102,8 @@ def _anneal(context: Context, transform: Transform, cloud: Cloud) -> Asking[Mode
     top, u = walkers[[energies.argmin()]], transform.unconstrain(walkers)
     value = values.max() - temperature * energies.min() + transform.log_jacobian(top)[0]
     root = Whitening.fit(context.problem.space, u).root
-    return Mode(transform.unconstrain(top)[0], root, float(value), np.zeros(dim, dtype=bool))
+    mode = Mode(transform.unconstrain(top)[0], root, float(value), np.zeros(dim, dtype=bool))
+    return Annealed(mode, walkers)
 
 
 def _walk(

@@ -12,7 +12,7 @@ from ..core.geometry import Mode
 from ..core.settings import SETTINGS
 from ..core.transform import Transform
 from ..surrogates.process.regression import can_regress
-from .annealing import anneal_from_guess, learn_around
+from .annealing import Annealed, anneal_from_guess, learn_around
 from .modes import ModeFinder, answered
 from .newton import first_steps
 from .noise import RANDOM_SIMULATOR, is_noisy, measure_noise
@@ -73,7 +73,8 @@ def initialise(
     frugal = context.approximate and context.kind.frugal and not problem.multimodal
     if frugal and can_regress(problem.space, findings.noise):
         finder, annealed = yield from _anneal(context, transform, starts, findings.noise)
-        findings = findings._replace(annealed=annealed)
+        if annealed and finder.worthy[0] is annealed.mode and len(finder.worthy) == 1:
+            findings = findings._replace(walkers=annealed.walkers)
     else:
         finder = _finder(context, transform, findings.noise)
         yield from finder.from_guesses(starts)
@@ -93,20 +94,20 @@ def _finder(context: Context, transform: Transform, noise: float) -> ModeFinder:
 
 def _anneal(
     context: Context, transform: Transform, starts: np.ndarray, noise: float
-) -> Asking[tuple[ModeFinder, bool]]:
-    """Also whether the Gaussian process could follow the posterior, from a guess or the mode."""
+) -> Asking[tuple[ModeFinder, Annealed | None]]:
+    """From the best guess; or if it is lost on the way, from the mode that Newton finds."""
     began = len(context.calls)
-    mode = yield from anneal_from_guess(context, transform, starts[0])
+    annealed = yield from anneal_from_guess(context, transform, starts[0])
     finder = _finder(context, transform, noise)
-    if mode:
-        yield from finder.beside(mode, starts[1:])
-        return finder, True
+    if annealed:
+        yield from finder.beside(annealed.mode, starts[1:])
+        return finder, annealed
     ids = np.r_[starts[0], began : len(context.calls)]
     yield from finder.from_guesses(np.r_[ids[np.nanargmax(context.values(ids))], starts[1:]])
     if len(modes := finder.worthy) == 1 and not modes[0].endless.any():
-        mode = yield from learn_around(context, transform, modes[0])
-        finder.modes = [mode or modes[0]]
-    return finder, mode is not None
+        annealed = yield from learn_around(context, transform, modes[0])
+        finder.modes = [annealed.mode if annealed else modes[0]]
+    return finder, annealed
 
 
 def _stored_starts(findings: Findings, context: Context) -> np.ndarray:

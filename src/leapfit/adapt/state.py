@@ -24,7 +24,7 @@ class Findings(NamedTuple):
     faults: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     on_ridges: tuple[int, ...] = ()  # the ids of calls along the ridges that were truly followed
-    annealed: bool = False  # a Gaussian process has learned the posterior, and can be its surrogate
+    walkers: np.ndarray | None = None  # of an annealed Gaussian process, for warm-up to begin from
 
 
 class Trial(NamedTuple):

@@ -36,13 +36,15 @@ def begin_warm_up(
     u = np.vstack([whitening.draw(64 + 8 * space.dim, rng) for whitening in geometry.whitenings])
     x = geometry.constrain(np.vstack([[mode.centre for mode in modes], u]))
     pool, chains = x[transform.interior(x)], np.empty((context.problem.chains, 0), dtype=int)
+    if annealed := findings.walkers is not None:
+        pool, findings = np.asarray(findings.walkers), findings._replace(walkers=None)
     if findings.first_spread is None:
         # A parameter that changes nothing has, in effect, spread without end already.
         findings = findings._replace(
             first_spread=np.where(modes[0].endless, 0, geometry.spread(pool))
         )
     data = _data(context, findings, gaussian_relevance(0, space.dim), pool, chains, None)
-    surrogate = context.kind.begin(findings.annealed)(geometry, modes, data, rng)
+    surrogate = context.kind.begin(annealed)(geometry, modes, data, rng)
     # A warm start, a store or an earlier warm-up may have left calls enough to learn from.
     experienced = len(data.typical(geometry)) > 6 * space.dim + 20
     if experienced and surrogate.improves:

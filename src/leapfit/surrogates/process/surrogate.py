@@ -30,6 +30,7 @@ class Process(Surrogate):
     ) -> Surrogate:
         if not _suits(geometry, data):
             return Values.begin(geometry, modes, data, rng)
+        geometry = geometry.refitted(data.pool, rng)
         regression, level = _regressed(geometry, data, None)
         return cls(geometry=geometry, regression=regression, level=level)
 
@@ -37,7 +38,7 @@ class Process(Surrogate):
         if not _suits(self.geometry, data):
             lowest = self.geometry.energies(data.x, data.values).min()
             return Values.gaussians(self.geometry, [lowest], rng).fitted(data, rng)
-        geometry = self.geometry.refitted(data.pool, rng) if self.walk else self.geometry
+        geometry = self.geometry.refitted(data.pool, rng)
         regression, level = _regressed(geometry, data, self.regression)
         return replace(self, geometry=geometry, regression=regression, level=level)
 
@@ -71,7 +72,5 @@ def _suits(geometry: Geometry, data: Data) -> bool:
 def _regressed(
     geometry: Geometry, data: Data, earlier: Regression | None
 ) -> tuple[Regression, float]:
-    level, typical = float(np.nanmax(data.values)), data.typical(geometry)
-    if len(typical) < 4 * geometry.space.dim + 8:
-        typical = data.pool
-    return Regression.fit(data.x, level - data.values, typical, geometry.space, earlier), level
+    level = float(np.nanmax(data.values))
+    return Regression.fit(data.x, level - data.values, data.pool, geometry.space, earlier), level
