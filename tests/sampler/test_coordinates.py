@@ -78,6 +78,14 @@ def test_a_threads_long_tail_is_drawn_in_with_the_stated_jacobian(seed):
     assert transform.log_jacobian(x[0]) == pytest.approx(np.linalg.slogdet(slopes)[1], abs=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bystander_is_not_taken_for_the_thread(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(500, 6))
+    x[:, 4] = x[:, 3] ** 2 + 0.05 * x[:, 4]
+    assert Transform.identity(6).refitted(x, Space.parse(6), rng, straighten=True).thread == 3
+
+
 def test_straightening_leaves_a_gaussian_alone():
     rng = np.random.default_rng(0)
     found = Straightening.fit(

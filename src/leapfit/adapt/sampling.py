@@ -114,7 +114,9 @@ def _is_stuck(state: Sampling, context: Context) -> bool:
         len(ids) * context.ess_wanted / max(context.ess, 1), len(ids) + context.calls_left
     )
     usual = np.logaddexp.reduce(np.sort(log_weights)[:-1]) - math.log(len(ids))
-    limit = math.log(max(planned, DEFAULT_ESS)) / 2 + 3 * state.warm_up.findings.noise
+    # Noise lowers the ESS that is to be halved, and its luck alone should seldom reach the limit.
+    noise = state.warm_up.findings.noise
+    limit = (math.log(max(planned, DEFAULT_ESS)) + noise**2 + noise) / 2
     return bool(log_weights.max() - usual > limit)
 
 

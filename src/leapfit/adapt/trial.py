@@ -113,7 +113,10 @@ def _acceptance(log_weights: np.ndarray, noise: float) -> float:
         return 0.0
     weights = np.sort(np.exp(log_weights - log_weights.max()))
     smaller = 2 * weights @ np.arange(len(weights))[::-1] / max(len(weights) - 1, 1)
-    return float(min(smaller / weights.sum() / (2 * stats.norm.sf(noise / math.sqrt(2))), 1))
+    # Noise hides an error of this size from so few draws, so the surrogate may well have it.
+    hidden = noise * (2 / len(weights)) ** 0.25
+    usual, most = 2 * stats.norm.sf(np.array([noise, hidden]) / math.sqrt(2))
+    return float(min(smaller / weights.sum() / usual, most))
 
 
 def _usual_error(log_weights: np.ndarray) -> float:

@@ -68,6 +68,21 @@ class Straightening:
     def terms(self) -> int:
         return sum(len(each) - 1 for each in self.monomials)
 
+    def led_by_ridge(self, v: np.ndarray) -> Straightening:
+        """The gain does not mind a bystander in first place, but it would pass for the thread."""
+        size = len(self.order)
+        owners = np.r_[size, np.repeat(np.arange(size), 2), np.zeros(_KNOTS, dtype=int)]
+        bends = np.zeros(size + 1)  # how much each coordinate bends the others
+        for monomials, coefficients in zip(self.monomials, self.coefficients, strict=True):
+            np.add.at(bends, owners[monomials], np.abs(coefficients)[:, None])
+        lead = int(bends[:size].argmax())
+        if not lead or self.residual_scale[lead] < SETTINGS.aloof:
+            return self
+        rows = np.unique(v, axis=0)
+        rows = rows[:: math.ceil(len(rows) / (4 * _MOST_ROWS))]
+        led = _fit_in_order(rows, np.r_[self.order[lead], np.delete(self.order, lead)])
+        return led if led.gain > self.gain - SETTINGS.coordinate_gain else self
+
     def shortened(self, v: np.ndarray) -> Straightening:
         """With the `tail` that makes the points most Gaussian, or else the bulk is but a slab."""
         t = (v[:, self.order[0]] - self.centre[0]) / self.scale[0]

@@ -149,7 +149,8 @@ class Transform:
         order = self.straightening.order if self.straightening else np.flatnonzero(~space.periodic)
         least = min(SETTINGS.straightening_gain * space.dim**2, SETTINGS.strong_bend)
         for i, each in enumerate(trials if straighten else []):
-            found = Straightening.fit(each.unconstrain(x), order, rng)
+            found = Straightening.fit(v := each.unconstrain(x), order, rng)
+            found = found and found.led_by_ridge(v)
             if found and found.gain - SETTINGS.term_cost * found.terms > least:
                 trials[i], order = replace(each, straightening=found), found.order
         best = max(trials, key=lambda each: each._merit(x))
