@@ -15,10 +15,8 @@ import leapfit
 from .ledger import measure, publish
 from .peers.posteriors import POSTERIORS
 
-PROBLEMS = (
-    "lynx_and_hare", "sunspots", "stack_loss", "adsorption", "enzyme", "thermistor", "copper",
-)  # fmt: skip
-FORMS = ("plain", "simulator")
+PLAIN = "lynx_and_hare", "sunspots", "stack_loss", "adsorption", "enzyme", "copper"
+PROBLEMS = {"plain": PLAIN, "simulator": (*PLAIN, "thermistor")}
 STARVED = (0.5, 0.7, 0.9)  # of the calls that a run takes when it may stop by itself
 
 
@@ -57,8 +55,8 @@ def approximate_first(problem, form, seed):
 
 if __name__ == "__main__":
     seeds, rows = range(int(sys.argv[1]) if sys.argv[1:] else 2), []
-    for form in FORMS:
-        cases = [(problem, form, seed) for problem in PROBLEMS for seed in seeds]
+    for form, problems in PROBLEMS.items():
+        cases = [(problem, form, seed) for problem in problems for seed in seeds]
         alone = np.array([measure(exact_alone, *case)["calls"] for case in cases])
         found = [measure(approximate_first, *case) for case in cases]
         runs = np.array([run for each in found for run in each["runs"]], dtype=float)

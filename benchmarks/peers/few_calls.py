@@ -15,7 +15,7 @@ from .posteriors import POSTERIORS, truth
 from .trial import Enough, Trial, score
 
 PROBLEMS = ("lynx_and_hare", "sunspots", "stack_loss", "adsorption", "enzyme", "thermistor")
-BUDGETS = (40, 50, 65, 80, 100, 140, 200, 280, 400)
+BUDGETS = [round(40 * 1.15**k) for k in range(17)]
 SEEDS, DRAWS, MOST_SECONDS = 3, 4000, 240
 UNRIVALLED = 200, 1 / 200  # the calls and the error, where no peer has an answer
 _FLOOR = -1e10  # PyVBMC needs finite values

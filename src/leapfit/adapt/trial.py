@@ -87,8 +87,12 @@ def _allot(state: WarmUp, ends: Ends, context: Context) -> tuple[int, np.ndarray
         decisive = is_accurate(state.expected_error, noise)
         last = left < SETTINGS.fewest_trials + each * len(opened) + 2 * size
         decisive |= last and is_accurate(state.expected_error / 2, noise)
-        # Its draws may have to be made up to as many as measure the error.
-        left = max(left - max(SETTINGS.fewest_trials - size // 2, 0), min(size // 2, left))
+        spare = left - SETTINGS.last_trial
+        if not decisive and spare > len(context.problem.costly):
+            # No surrogate learns from the last round, so that has only the calls that it needs.
+            size, left = spare if spare < 1.5 * size else size, spare
+        else:  # its draws may have to be made up to as many as measure the error
+            left = max(left - max(SETTINGS.fewest_trials - size // 2, 0), min(size // 2, left))
     else:
         error = math.sqrt(max(state.expected_error**2 - noise**2, 0))
         decisive = repays_no_more(state, 2 * stats.norm.sf(error / math.sqrt(2)), context)
