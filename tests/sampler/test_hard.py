@@ -65,13 +65,14 @@ def test_a_ridge_that_winds_is_followed_to_its_ends():
     assert found["worst"] < 4
 
 
-@pytest.mark.parametrize("seed", [1, 4])
+@pytest.mark.parametrize("seed", [1, 4, 15])
 def test_a_thread_a_hundred_times_longer_than_it_looks_from_its_top(seed):
     def log_prob(x):
         return normal(np.r_[x[0], 3_000 * (x[1] - np.exp(x[0] / 2)), x[2] - x[1]])
 
     result = sample(log_prob, [1, 1.6, 0], seed=seed)
     assert result.converged
+    assert result.n_evals < 6_000  # one that takes its two ends for two modes needs far more
     assert worst_z(result.draws[..., :1], 0, 1) < 4 < worst_z(result.draws[..., :1], 0, 1.35)
     assert_evidence(result, 1.5 * LOG_2PI - math.log(3_000))
 

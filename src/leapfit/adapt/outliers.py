@@ -10,6 +10,7 @@ from ..core.calls import SEARCH
 from ..core.geometry import Mode, Whitening
 from ..core.settings import SETTINGS
 from ..core.transform import Transform
+from .continuation import lacks_ridges
 from .modes import ModeFinder
 from .proposal import Proposal
 from .rounds import Asking, Batch, Context
@@ -40,6 +41,7 @@ def follow_outliers(
     )
     if not affordable or len(geometry.whitenings) >= SETTINGS.most_modes:
         return findings, transform, []
+    ids, findings = np.r_[findings.outliers, ids].astype(int), findings._replace(outliers=())
     blind, ids = len(ids), np.r_[ids, np.nanargmax(context.values(slice(None)))]
     x = calls.points[ids]
     true = geometry.energies(x, context.values(ids))
@@ -47,8 +49,9 @@ def follow_outliers(
     surprise -= 2 * _usual_surprise(state, context)
     lowest = proposal.hot.floor + SETTINGS.floor_depth
     higher = true.min() < lowest - SETTINGS.astonishing - 4 * findings.noise
-    if not higher and not surprise.max() > SETTINGS.astonishing:
-        return findings, transform, []
+    outliers = ids[surprise > SETTINGS.astonishing]
+    if not higher and (not len(outliers) or _ridge_goes_on(state, context)):
+        return findings._replace(outliers=tuple(outliers.tolist())), transform, []
 
     start = ids[[true.argmin() if higher else surprise.argmax()]]
     finder = ModeFinder(context, transform, findings.noise, context.calls_left / 4)
@@ -91,6 +94,13 @@ def probe(state: WarmUp, ids: np.ndarray, context: Context) -> Asking[np.ndarray
     step = whitening.root @ slope * np.linalg.norm(whitening.whiten(start)) / np.linalg.norm(slope)
     tried = yield Batch(geometry.constrain(start + np.outer(_STRIDES, step)), SEARCH)
     return tried[[geometry.energies(calls.points[tried], context.values(tried)).argmin()]]
+
+
+def _ridge_goes_on(state: WarmUp, context: Context) -> bool:
+    """Past the surrogate's end of it. An outlier may then lie on that, and waits for a refit."""
+    if state.trial is None or state.trial.passed:
+        return False
+    return bool((state.ends.failures >= 2).any()) or lacks_ridges(state, context)
 
 
 def _is_beyond_a_valley(state: WarmUp, id: np.ndarray, context: Context) -> Asking[bool]:

@@ -24,6 +24,7 @@ class Findings(NamedTuple):
     faults: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     on_ridges: tuple[int, ...] = ()  # the ids of calls along the ridges that were truly followed
+    outliers: tuple[int, ...] = ()  # the ids of calls that may yet prove to be in another mode
     walkers: np.ndarray | None = None  # of an annealed Gaussian process, for warm-up to begin from
 
 
