@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from leapfit.adapt.newton import maximise
+from leapfit.adapt.newton import maximise, solve
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # a run silences these itself
 DIM, NOISE = 6, 0.5
@@ -39,3 +39,16 @@ def test_one_wild_value_in_a_probe_does_not_flatten_the_shape(seed):
         return rng.normal(0, NOISE, n) + 5 * wild * (np.arange(n) == 0)
 
     np.testing.assert_allclose(np.log(scales(2.0, 0.0, errors)), 0, atol=np.log(3))
+
+
+def test_the_mode_has_the_value_that_is_claimed_for_it():
+    """On a bent ridge's flank the Hessian can be singular, and its step lead anywhere."""
+
+    def bent(x):
+        return -0.5 * (x[..., 0] ** 2 + 16 * (x[..., 1] - x[..., 0] ** 2) ** 2)
+
+    starts = np.vstack([[1, 0], np.random.default_rng(0).uniform(-2, 2, (300, 2))])
+    period = np.full(2, np.inf)
+    searches = [maximise(x, bent(x), np.eye(2) / 10, period, 0, 500, alone=True) for x in starts]
+    errors = [mode.value - bent(mode.centre) for mode in solve(searches, bent)]
+    assert np.abs(errors).max() < 3

@@ -125,8 +125,8 @@ def maximise(
             last = (move, found)
             centre, value, budget = centre + last[0], value + gain, budget - len(_LINE)
         elif measured and best.centre is centre and not found.blocked.any():
-            # So short a step needs no call to confirm it.
-            best = best._replace(centre=centre + direction, value=value + promised)
+            if _within_reach(direction, found.steps, drop):  # it needs no call to confirm it
+                best = best._replace(centre=centre + direction, value=value + promised)
         if stop and (yield from stop(centre, value)):
             return None
         misled = gain <= small < min(np.sum(slope**2) ** 0.5, promised)
@@ -136,8 +136,8 @@ def maximise(
         if misled and measured:  # by steps that mix a steep parameter with a bent valley
             steps = np.diag(1 / np.linalg.norm(np.linalg.inv(steps), axis=0))
     assert best is not None
-    if alone and np.linalg.norm(np.linalg.solve(spanned, best.root), 2) * math.sqrt(drop) < 3:
-        return best  # no axis reaches far past the calls
+    if alone and _within_reach(best.root, spanned, drop):
+        return best
     return (yield from _trimmed(best, drop, period, noise))
 
 
@@ -172,6 +172,11 @@ def first_steps(
 def _drop(value: float, noise: float) -> float:
     """The second difference to look for: half a standard deviation, or clear of the noise."""
     return max(0.25, 16 * noise, 1e-10 * abs(value))
+
+
+def _within_reach(moves: np.ndarray, steps: np.ndarray, drop: float) -> bool:
+    """Of the calls that measured a Hessian. One that is nearly singular points far past them."""
+    return bool(np.linalg.norm(np.linalg.solve(steps, moves), 2) * math.sqrt(drop) < 3)
 
 
 def _trimmed(mode: Mode, drop: float, period: np.ndarray, noise: float) -> Search[Mode]:
