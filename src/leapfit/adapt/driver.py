@@ -77,7 +77,7 @@ def _sample(state: Sampling, context: Context) -> Asking[State]:
     # The prior may rule out every check that the last few calls were meant for.
     if context.calls.n_evals == spent and context.calls_left < context.problem.chains:
         return earlier
-    if not context.earlier:
+    if warm_up.trial and warm_up.trial.passed and not context.earlier:
         checked = np.r_[checked, (yield from probe(state.warm_up, checked, context))]
     warm_up, begun_again = yield from _look_for_modes(state.warm_up, checked, context)
     return warm_up if begun_again else replace(state, warm_up=warm_up)
