@@ -25,6 +25,7 @@ _MOST_NUMBERS = 15_000_000  # of outputs in memory at once
 _TESTED = 48  # calls that the hyperparameters are judged on
 _DISCOUNT = 1.5  # the density falls as the variance to twice this power
 _RULED_OUT = 50.0  # nats. Exactness needs some density wherever the true one may have any
+_FURTHEST = 1e3  # standard deviations. Extrapolated outputs can make a density that rises for ever
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +90,10 @@ class Emulator(Surrogate):
         x, owners = geometry.constrain(u), geometry.owners(u)
         energy, inside = np.full(len(u), np.inf), geometry.transform.interior(x)
         for k, patch in enumerate(self.patches):
-            if len(rows := np.flatnonzero(inside & (owners == k))):
+            whitening = geometry.whitenings[k]
+            gaps = np.abs(geometry.space.offset(u, whitening.centre))
+            near = (gaps < _FURTHEST * np.linalg.norm(whitening.root, axis=1)).all(1)
+            if len(rows := np.flatnonzero(inside & near & (owners == k))):
                 inputs = Inputs(x[rows][:, self.slow], u[rows][:, self.slow])
                 energy[rows] = self._emulated(patch, x[rows], inputs) + patch.penalty(inputs)
         if (lost := inside & ~np.isfinite(energy)).any():
