@@ -139,6 +139,8 @@ def test_an_emulator_of_the_wrong_simulator_with_fast_and_slow_parameters(period
     proposal = learned_from_another_model(
         lambda x: 0.6 * x + np.sin(2 * x), [1, 0], **options
     ).warm_up.proposal
+    far = proposal.geometry.unconstrain(np.c_[np.logspace(6, 15, 10), np.full(10, -1.5)])
+    assert (proposal.surrogate.energy(far) > proposal.relevance.reach).all()  # it is proper
     rng, truths = np.random.default_rng(3), [GAMMA, VON_MISES if periodic else NORMAL]
     assert_invariant(
         truths, proposal.move(rng, 0.25), lambda x: proposal.log_density(x, proposal.cool), rng

@@ -63,7 +63,7 @@ def test_a_second_guess_finds_its_own_mode():
 
 def test_a_wall_is_left_to_the_networks():
     result = sample(walled, [1.0, 1.0], approximate=True, max_evals=250, ess=200)
-    assert np.mean(result.draws[..., 0] < 0) < 0.15
+    assert np.mean(result.draws[..., 0] < 0) < 0.06
     assert not result.converged or np.mean(result.draws[..., 0] < 0) < 0.03
 
 

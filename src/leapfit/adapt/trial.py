@@ -63,17 +63,31 @@ def put_on_trial(state: WarmUp, ends: Ends, context: Context) -> Asking[Hearing]
         )
     # A small round measures the error in full only if the surrogate may be the last.
     hopeful = final and not gap and not len(ends.open(record))
-    lacking = min(SETTINGS.fewest_trials - draws, context.calls_left)
+    fewest = (
+        SETTINGS.walled_trials if _must_show_no_leak(state, context) else SETTINGS.fewest_trials
+    )
+    lacking = min(fewest - draws, context.calls_left)
     if lacking > 0 and (hopeful or is_out_of_calls(state, context)):
         tried = np.r_[tried, (yield from ask(proposal.draw(lacking, rng), EXPLORE))]
         errors, record = errors_at(paid(tried)), ends.reopened(record, tried)
 
-    passed = not gap and not len(ends.open(record)) and len(tried) >= SETTINGS.fewest_trials
+    passed = not gap and not len(ends.open(record)) and len(tried) >= fewest
     blocked = float(np.isinf(errors_at(tried)).mean())
     trial = Trial(
         tried, _acceptance(errors, noise), _error(errors), blocked, missing_mass, gap, passed
     )
     return Hearing(trial, record, checked[blind], _usual_error(errors), draws + len(checked))
+
+
+def _must_show_no_leak(state: WarmUp, context: Context) -> bool:
+    """Whether approximate draws come near calls that had no value."""
+    calls, proposal = context.calls, state.proposal
+    failed = calls.rows["called"] & np.isfinite(calls.rows["log_prior"])
+    x = calls.points[failed & ~np.isfinite(calls.values())]
+    if not context.approximate or not len(x := x[proposal.geometry.transform.interior(x)]):
+        return False
+    energies = proposal.surrogate.energy(proposal.geometry.unconstrain(x))
+    return bool((energies < proposal.relevance.reach).any())
 
 
 def _allot(state: WarmUp, ends: Ends, context: Context) -> tuple[int, np.ndarray, int, int]:

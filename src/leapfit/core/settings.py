@@ -51,6 +51,8 @@ class Settings:
     """Of the budget. After it there are draws, even if the verdict must doubt them."""
     fewest_trials: int = 24
     """Fresh draws that a surrogate is judged on: they give its error to about 15%."""
+    walled_trials: int = 96
+    """The same for approximate draws at a wall: fewer would often miss 5% that lie behind it."""
     poorest_acceptance: float = 0.15
     """Below it a few weights decide every mean, so the evidence and the checks say little."""
     coordinate_gain: float = 0.1

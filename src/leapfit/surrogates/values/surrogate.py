@@ -35,6 +35,7 @@ from .squares import Network, SumOfSquares, Support, inputs
 
 _ITERATIONS, _TRIAL_ITERATIONS = 24, 8
 _ANCHORS, _BOLDEST = 64, 2.2
+_STRICTNESS = 4.0
 _STEEPEST = 30.0  # a thread's surrogate then ends a few per cent of its length past the calls
 
 
@@ -115,6 +116,7 @@ class Values(Differentiable):
             if walled:
                 rows = usable & (blocked | relevant) & (data.trust == 1)
                 net = _with_wall(net, starts[0], z[rows], blocked[rows], data.blocked, rng)
+                net = _strict(net) if data.approximate else net
             networks.append(net)
             decays.append(decay)
         return replace(self, geometry=new, networks=tuple(networks), decays=tuple(decays))
@@ -229,3 +231,10 @@ def _with_wall(
         return net._replace(wall=blank_wall(z.shape[1], rng), firmness=firmness)
     wall = fit_wall(wall or blank_wall(z.shape[1], rng), net.radius, z, blocked)
     return net._replace(wall=wall, firmness=firmness)
+
+
+def _strict(net: Network) -> Network:
+    """With a steep wall, as no call rejects approximate draws. A steeper one would cut off mass."""
+    assert net.wall is not None
+    wall = net.wall._replace(head=_STRICTNESS * net.wall.head, level=_STRICTNESS * net.wall.level)
+    return net._replace(wall=wall, firmness=np.array(len(net.base) + 2.0))
