@@ -22,9 +22,15 @@ def is_good_enough(state: WarmUp, context: Context) -> bool:
 def is_out_of_calls(state: WarmUp, context: Context) -> bool:
     if context.approximate:
         return context.calls_left < SETTINGS.last_trial
-    reserve = (1 - SETTINGS.warm_up_share) * (context.budget - state.began)
-    acceptance = state.trial.acceptance if state.trial else 0
-    return context.calls_left <= min(reserve, 2 * _sampling_calls(state, acceptance, context))
+    return _spare_calls(state, context) <= 0
+
+
+def affordable_round(state: WarmUp, context: Context) -> int:
+    """The last round is cut short, so that it leaves the draws their share."""
+    size = round_size(state, context)
+    if context.approximate:
+        return size
+    return int(min(size, max(_spare_calls(state, context), state.proposal.surrogate.least_round)))
 
 
 def round_size(state: WarmUp, context: Context) -> int:
@@ -46,6 +52,12 @@ def repays_no_more(state: WarmUp, acceptance: float, context: Context) -> bool:
 
 def is_accurate(error: float, noise: float) -> bool:
     return error < max(SETTINGS.approximate_error, 1.3 * noise)
+
+
+def _spare_calls(state: WarmUp, context: Context) -> float:
+    reserve = (1 - SETTINGS.warm_up_share) * (context.budget - state.began)
+    acceptance = state.trial.acceptance if state.trial else 0
+    return context.calls_left - min(reserve, 2 * _sampling_calls(state, acceptance, context))
 
 
 def _sampling_calls(state: WarmUp, acceptance: float, context: Context) -> float:

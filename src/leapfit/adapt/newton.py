@@ -124,8 +124,10 @@ def maximise(
                 move, gain = (move, gain) if np.isfinite(gain) else (0 * move, 0)
             last = (move, found)
             centre, value, budget = centre + last[0], value + gain, budget - len(_LINE)
-        elif measured and best.centre is centre and not found.blocked.any():
-            if _within_reach(direction, found.steps, drop):  # it needs no call to confirm it
+        elif measured and best.centre is centre:
+            # A step that is short, and not towards a wall, needs no call to confirm it.
+            known = not found.blocked.any() and _within_reach(direction, found.steps, drop)
+            if known:
                 best = best._replace(centre=centre + direction, value=value + promised)
         if stop and (yield from stop(centre, value)):
             return None

@@ -13,7 +13,7 @@ from ..core.calls import CHECK, EXPLORE
 from ..core.settings import SETTINGS
 from . import tail_checks
 from .continuation import lacks_ridges
-from .economy import is_accurate, is_out_of_calls, repays_no_more, round_size
+from .economy import affordable_round, is_accurate, is_out_of_calls, repays_no_more
 from .rounds import Asking, Context, ask, together
 from .state import Trial, WarmUp
 from .tail_checks import Ends, Record
@@ -92,7 +92,7 @@ def _must_show_no_leak(state: WarmUp, context: Context) -> bool:
 
 def _allot(state: WarmUp, ends: Ends, context: Context) -> tuple[int, np.ndarray, int, int]:
     """The calls of a round: draws, the ends to check and the calls for each, and other checks."""
-    size, left, noise = round_size(state, context), context.calls_left, state.findings.noise
+    size, left, noise = affordable_round(state, context), context.calls_left, state.findings.noise
     opened, exact = context.rng.permutation(ends.open(state.ends)), not context.approximate
     # The better the surrogate, the fewer calls it takes to prove an end.
     evidence = math.log(SETTINGS.lost_ridge / np.clip(2 * state.expected_error, 0.005, 1))
