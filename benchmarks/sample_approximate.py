@@ -42,8 +42,10 @@ def approximate_first(problem, form, seed):
         sys.exit(f"{problem} has no exact draws to judge by")
 
     def judged(result):
+        if not result.converged:
+            return False, np.nan, np.nan
         errors = exact["log_prob"] - result._log_q(np.array(exact["draws"]))
-        return result.converged, result.surrogate_error, errors.std()
+        return True, result.surrogate_error, errors.std()
 
     with tempfile.TemporaryDirectory() as folder:
         rough = sample(approximate=True, store=f"{folder}/run.db")

@@ -1,6 +1,7 @@
 """Draws from the surrogate: how right they are, what they admit, and going on to exact ones."""
 
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +11,9 @@ from simulator.cases import BOUNDS, DATA, GUESS, NOISE, TRUTH, decay, fit, log_d
 
 import leapfit
 from leapfit.cli.app import main
+from leapfit.core.settings import SETTINGS
 from leapfit.likelihoods import Normal
+from leapfit.mcmc.tempering import Tempering
 
 
 def with_blob(x, outputs, compare=Normal(DATA, sd=NOISE)):  # noqa: B008
@@ -41,6 +44,21 @@ def test_with_a_simulator(runs):
     assert_honest(runs.rough)
     assert runs.rough.n_evals < 200
     np.testing.assert_allclose(runs.rough.outputs, decay(runs.rough.draws), atol=NOISE / 10)
+
+
+def test_mass_that_the_discount_hides_is_found(runs):
+    emulator, rng = runs.rough._log_q.__self__, np.random.default_rng(0)
+    x, plain = runs.rough.draws.reshape(-1, 2), Tempering(-1e3)
+    u, (patch,) = emulator.geometry.unconstrain(x), emulator.patches
+    assert len(emulator.held_back(u, plain, rng)) < 0.02 * len(u)
+
+    variances = patch.regression.predict(emulator._inputs(x))[1]
+    timid = replace(emulator, patches=(replace(patch, trusted=np.quantile(variances, 0.1) / 2),))
+    share = np.mean(timid.energy(u) - emulator.energy(u) > SETTINGS.underrated)
+    found = timid.held_back(u, plain, rng)
+    assert share > 0.2
+    assert len(found) / len(u) == pytest.approx(share, abs=4 * np.sqrt(0.5 / runs.rough.ess))
+    assert np.median(log_density(emulator.geometry.constrain(found))) > log_density(x).min()
 
 
 def test_with_a_plain_log_prob():

@@ -1,7 +1,7 @@
 """True calls where the chains do not go.
 
 A surrogate that is too narrow makes only good proposals, and all chains share it, so neither the
-acceptance nor R-hat shows the fault. Four kinds of check do:
+acceptance nor R-hat shows the fault. Five kinds of check do:
 
 - *Tips* are draws of the surrogate from its far tail, at each end of each parameter. If the truth
   is much higher there, the surrogate lacks mass. If it is much lower, the surrogate has lost the
@@ -12,6 +12,7 @@ acceptance nor R-hat shows the fault. Four kinds of check do:
 - A point *beyond* each tip continues the ridge, in case the surrogate cuts it off sharply.
 - *Tempered* draws weigh the mass that the surrogate lacks anywhere, by importance sampling.
 - *Blind* steps owe nothing to the learned energy.
+- *Held-back* draws go where the surrogate predicts mass, but is too unsure to propose any.
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ from .rounds import Asking, Context, together
 
 _CANDIDATES = 256  # tempered draws, of which the most doubtful are called
 _CREST = 8  # draws, whose mean is within a third of a width of the crest
-TIP, BEYOND, TEMPERED, BLIND = range(4)
+TIP, BEYOND, TEMPERED, BLIND, HELD_BACK = range(5)
 
 
 class Checks(NamedTuple):
@@ -241,6 +242,17 @@ def plan(
     )
 
 
+def with_held_back(checks: Checks, proposal: Proposal, most: int, context: Context) -> Checks:
+    """And up to `most` more, if the surrogate's caution hides more mass than may be missing."""
+    surrogate, pool = proposal.surrogate, proposal.pool[:_CANDIDATES]
+    u = surrogate.held_back(pool, proposal.plain, context.rng)
+    if (count := min(int(len(u) / len(pool) / SETTINGS.missing_mass), len(u), most)) <= 0:
+        return checks
+    x = proposal.geometry.constrain(u[surrogate.most_unsure(u, np.ones(len(u)), pool, count)])
+    kinds, ends = np.full((2, len(x)), [[HELD_BACK], [-1]])
+    return Checks(np.vstack([checks.x, x]), np.r_[checks.kinds, kinds], np.r_[checks.ends, ends])
+
+
 def judge(
     proposal: Proposal,
     ends: Ends,
@@ -302,10 +314,12 @@ def judge(
     missing = np.exp(proposal.hot(predicted) - true - known)[tempered & underrated].sum()
     # They were picked as suspects, so they stand for more draws than their number, if not for all.
     worth = round(math.sqrt(tempered.sum() * max(_CANDIDATES, tempered.sum())))
+    # Those that were held back are picked for their doubt, which is greatest on the fringe.
+    dense = relevance.top + SETTINGS.fringe * (checks.kinds == HELD_BACK)
     return Outcome(
         Record(checked, evidence, failures),
         (float(missing), worth),
-        np.where((true < relevance.top) & ~tempered, surprises, 0),
+        np.where((true < dense) & ~tempered, surprises, 0),
     )
 
 

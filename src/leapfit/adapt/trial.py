@@ -39,6 +39,8 @@ def put_on_trial(state: WarmUp, ends: Ends, context: Context) -> Asking[Hearing]
 
     draws, chosen, each, others = _allot(state, ends, context)
     checks = tail_checks.plan(proposal, ends, chosen, each, others, context)
+    unspent = context.calls_left - max(draws, SETTINGS.fewest_trials) - len(checks.x)
+    checks = tail_checks.with_held_back(checks, proposal, min(draws // 2, unspent), context)
     tried, checked = yield from together(
         [ask(proposal.draw(draws, rng), EXPLORE), ask(checks.x, CHECK)]
     )
@@ -46,7 +48,7 @@ def put_on_trial(state: WarmUp, ends: Ends, context: Context) -> Asking[Hearing]
     record, missing_mass, surprises = tail_checks.judge(
         proposal, ends, record, checks, context.values(checked), errors_at(tried), noise
     )
-    gap = bool((surprises[blind] > SETTINGS.underrated).any())
+    gap = bool((surprises[checks.ends < 0] > SETTINGS.underrated).any())
     gap = gap or tail_checks.lacks_mass(missing_mass) or lacks_ridges(state, context)
 
     errors, opened = errors_at(paid(tried)), ends.open(record)

@@ -97,6 +97,12 @@ class Surrogate(ABC):
         """Move each row *reversibly* for the tempered density, with `share` of the usual effort."""
         return self.walk.transition(self._tempered(tempering), u, rng, share)
 
+    def held_back(
+        self, u: np.ndarray, tempering: Tempering, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Where those of its draws `u` would go, if only its caution did not keep them out."""
+        return u[:0]
+
     def most_unsure(
         self, u: np.ndarray, importance: np.ndarray, called: np.ndarray, count: int
     ) -> np.ndarray:

@@ -15,6 +15,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ...core.geometry import Geometry, Mode
+from ...core.settings import SETTINGS
+from ...mcmc.tempering import Tempering
 from ..design import most_informative
 from ..protocol import Data, Surrogate
 from .regression import Axes, Choice, Inputs, Regression
@@ -34,6 +36,7 @@ class Patch:
 
     regression: Regression
     trusted: float  # the variance of the regression from which its outputs are discounted
+    credible: float  # what that would be for exact draws, which can afford to be bolder
     barred: np.ndarray  # calls that it takes for good ones, though they failed or were hopeless
 
     def penalty(self, inputs: Inputs) -> np.ndarray | float:
@@ -119,6 +122,17 @@ class Emulator(Surrogate):
             covariance[np.ix_(own, own)] = patch.regression.covariance(inputs.take(own))
         return most_informative(covariance, importance, count)
 
+    def held_back(
+        self, u: np.ndarray, tempering: Tempering, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Where a bolder emulator goes, but this one's discount forbids."""
+        if all(patch.trusted == patch.credible for patch in self.patches):
+            return u[:0]
+        patches = tuple(replace(patch, trusted=patch.credible) for patch in self.patches)
+        bold = replace(self, patches=patches)
+        u = rng.permutation(bold.tuned(u, tempering, rng)[1])[: len(u)]
+        return u[self.energy(u) - bold.energy(u) > SETTINGS.underrated]
+
     @property
     def microseconds(self) -> float:
         return (25 + self._size / 100) * self.walk.moves
@@ -198,11 +212,12 @@ class Emulator(Surrogate):
         )  # fmt: skip
         variances = regression.left_out_variances()[tested]
         # Exact draws suffer more from mass that it lacks than from mass that it invents.
-        level, error = (0.2, 1) if data.approximate else (0.5, 5)
-        trusted = np.quantile(variances * (error / np.maximum(errors(left_out), 1e-4)) ** 2, level)
+        one_nat = variances / np.maximum(errors(left_out), 1e-4) ** 2
+        levels = 4 * np.quantile(one_nat, 0.2), 25 * np.median(one_nat)
         # While it is unsure everywhere, it must still propose somewhere.
-        trusted = max(trusted, 4 * np.median(regression.predict(self._inputs(typical[:64]))[1]))
-        patch = Patch(regression, float(trusted), np.empty((0, 0)))
+        least = 4 * np.median(regression.predict(self._inputs(typical[:64]))[1])
+        wary, bold = np.maximum(levels, least).tolist()
+        patch = Patch(regression, wary if data.approximate else bold, bold, np.empty((0, 0)))
         poor = rows[~(energy[rows] < 2 * relevance.reach - relevance.top)][-400:]
         inputs = self._inputs(data.x[poor])
         guessed = self._emulated(patch, data.x[poor], inputs) if len(poor) else np.empty(0)
