@@ -5,6 +5,7 @@ python -m benchmarks.sample_approximate [SEEDS]
 
 import sys
 import tempfile
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -51,7 +52,8 @@ def approximate_first(problem, form, seed):
         rough = sample(approximate=True, store=f"{folder}/run.db")
         runs, calls = [judged(rough)], sample(store=f"{folder}/run.db").n_evals
     for share in STARVED:
-        runs.append(judged(sample(approximate=True, max_evals=int(share * rough.n_evals))))
+        with suppress(leapfit.InputError):  # a budget that is refused makes no run
+            runs.append(judged(sample(approximate=True, max_evals=int(share * rough.n_evals))))
     return {"approximate calls": rough.n_evals, "calls": calls, "runs": runs}
 
 
