@@ -34,6 +34,7 @@ from .regression import (
 from .squares import Network, SumOfSquares, Support, inputs
 
 _ITERATIONS, _TRIAL_ITERATIONS = 24, 8
+_FIRST_DECAY = 1.0
 _ANCHORS, _BOLDEST = 64, 2.2
 _STRICTNESS = 4.0
 _STEEPEST = 30.0  # a thread's surrogate then ends a few per cent of its length past the calls
@@ -55,7 +56,7 @@ class Values(Differentiable):
         """One for each whitening, with these energies at their centres."""
         pairs = zip(geometry.whitenings, levels, strict=True)
         networks = tuple(_blank(whitening, level, None, rng) for whitening, level in pairs)
-        return Values(geometry=geometry, networks=networks, decays=(1.0,) * len(networks))
+        return Values(geometry=geometry, networks=networks, decays=(_FIRST_DECAY,) * len(networks))
 
     @property
     def least_round(self) -> int:
@@ -178,11 +179,20 @@ def _best_fit(
     net = starts[0]
     if len(starts) > 1:
         net = min((fit(start, decay, _TRIAL_ITERATIONS).network for start in starts), key=shortfall)
-    found, relevant = fit(net, decay, _ITERATIONS), np.sum(energy < data.relevance.reach)
+    found, relevant = fit(net, decay, _ITERATIONS), energy < data.relevance.reach
+    good = max(SETTINGS.good_fit, 1.1 * data.noise)
+    # A bend that began the wrong way is a local minimum, whose misfit passes for noise.
+    if found.error > good and found.decay > _FIRST_DECAY and relevant.any():
+        level = np.mean((energy - np.sum(z**2, axis=1) / 2)[relevant])
+        blank = _blank(net.whitening, level, None, rng)
+        afresh = fit(
+            net._replace(base=blank.base, weights=blank.weights), _FIRST_DECAY, _ITERATIONS
+        )
+        found = afresh if afresh.error < found.error / 2 else found
     for size in sizes(len(net.base)):
         net = found.network
-        if size > _size_of(net) and found.error > max(SETTINGS.good_fit, 1.1 * data.noise):
-            if relevant < 0.7 * flatten(net.weights).size:
+        if size > _size_of(net) and found.error > good:
+            if relevant.sum() < 0.7 * flatten(net.weights).size:
                 break
             found = fit(
                 net._replace(weights=widen(net.weights, size, rng)), found.decay, _ITERATIONS
