@@ -155,11 +155,17 @@ def test_kernel_hmc_in_two_far_modes_is_not_called_converged():
 
 
 def test_the_surrogate_can_be_read_in_the_users_units():
-    truth = stats.gamma(4, scale=10)
-    lite = KernelLite(size=200)
-    result = sample(lambda x: 3 * np.log(x[0]) - x[0] / 10, [5.0], lite, bounds=[(0, None)])
+    """One fit to 200 points scatters by chance. A lost Jacobian would show in the mean of many."""
+    truth, lite = stats.gamma(4, scale=10), KernelLite(size=200)
     x = truth.ppf(np.linspace(0.05, 0.95, 20))
-    assert np.std(result._log_q(x[:, None]) - truth.logpdf(x)) < 0.3 * np.std(truth.logpdf(x))
+
+    def errors(seed):
+        options = {"bounds": [(0, None)], "seed": seed}
+        result = sample(lambda x: 3 * np.log(x[0]) - x[0] / 10, [5.0], lite, **options)
+        return result._log_q(x[:, None]) - truth.logpdf(x)
+
+    error = np.mean([errors(seed) for seed in range(4)], axis=0)
+    assert np.std(error) < 0.3 * np.std(truth.logpdf(x)) < np.std(error + np.log(x))
 
 
 class Unsummed(leapfit.Energy):
