@@ -58,7 +58,7 @@ def approximate_first(problem, form, seed):
 
 
 if __name__ == "__main__":
-    seeds, rows = range(int(sys.argv[1]) if sys.argv[1:] else 2), []
+    seeds, rows = range(int(sys.argv[1]) if sys.argv[1:] else 3), []
     for form, problems in PROBLEMS.items():
         cases = [(problem, form, seed) for problem in problems for seed in seeds]
         alone = np.array([measure(exact_alone, *case)["calls"] for case in cases])
