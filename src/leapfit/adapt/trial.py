@@ -33,10 +33,6 @@ def put_on_trial(state: WarmUp, ends: Ends, context: Context) -> Asking[Hearing]
     def errors_at(ids: np.ndarray) -> np.ndarray:
         return proposal.log_weights(calls.points[ids], context.values(ids), proposal.plain)
 
-    def paid(ids: np.ndarray) -> np.ndarray:
-        """What the prior rules out costs no call, and approximate draws avoid it too."""
-        return ids[calls.rows["called"][ids] & np.isfinite(calls.rows["log_prior"][ids])]
-
     draws, chosen, each, others = _allot(state, ends, context)
     checks = tail_checks.plan(proposal, ends, chosen, each, others, context)
     unspent = context.calls_left - max(draws, SETTINGS.fewest_trials) - len(checks.x)
@@ -51,7 +47,7 @@ def put_on_trial(state: WarmUp, ends: Ends, context: Context) -> Asking[Hearing]
     gap = bool((surprises[checks.ends < 0] > SETTINGS.underrated).any())
     gap = gap or tail_checks.lacks_mass(missing_mass) or lacks_ridges(state, context)
 
-    errors, opened = errors_at(paid(tried)), ends.open(record)
+    errors, opened = errors_at(_paid(tried, context)), ends.open(record)
     if context.approximate:
         final = is_accurate(_error(errors), noise)
     else:
@@ -65,13 +61,12 @@ def put_on_trial(state: WarmUp, ends: Ends, context: Context) -> Asking[Hearing]
         )
     # A small round measures the error in full only if the surrogate may be the last.
     hopeful = final and not gap and not len(ends.open(record))
-    fewest = (
-        SETTINGS.walled_trials if _must_show_no_leak(state, context) else SETTINGS.fewest_trials
-    )
+    may_leak = context.approximate and _is_near_failures(state, context)
+    fewest = SETTINGS.walled_trials if may_leak else SETTINGS.fewest_trials
     lacking = min(fewest - draws, context.calls_left)
     if lacking > 0 and (hopeful or is_out_of_calls(state, context)):
         tried = np.r_[tried, (yield from ask(proposal.draw(lacking, rng), EXPLORE))]
-        errors, record = errors_at(paid(tried)), ends.reopened(record, tried)
+        errors, record = errors_at(_paid(tried, context)), ends.reopened(record, tried)
 
     passed = not gap and not len(ends.open(record)) and len(tried) >= fewest
     blocked = float(np.isinf(errors_at(tried)).mean())
@@ -81,12 +76,17 @@ def put_on_trial(state: WarmUp, ends: Ends, context: Context) -> Asking[Hearing]
     return Hearing(trial, record, checked[blind], _usual_error(errors), draws + len(checked))
 
 
-def _must_show_no_leak(state: WarmUp, context: Context) -> bool:
-    """Whether approximate draws come near calls that had no value."""
+def _paid(ids: np.ndarray, context: Context) -> np.ndarray:
+    """What the prior rules out costs no call, and approximate draws avoid it too."""
+    rows = context.calls.rows
+    return ids[rows["called"][ids] & np.isfinite(rows["log_prior"][ids])]
+
+
+def _is_near_failures(state: WarmUp, context: Context) -> bool:
+    """Whether the surrogate's draws come near calls that had no value."""
     calls, proposal = context.calls, state.proposal
-    failed = calls.rows["called"] & np.isfinite(calls.rows["log_prior"])
-    x = calls.points[failed & ~np.isfinite(calls.values())]
-    if not context.approximate or not len(x := x[proposal.geometry.transform.interior(x)]):
+    x = calls.points[_paid(np.flatnonzero(~np.isfinite(calls.values())), context)]
+    if not len(x := x[proposal.geometry.transform.interior(x)]):
         return False
     energies = proposal.surrogate.energy(proposal.geometry.unconstrain(x))
     return bool((energies < proposal.relevance.reach).any())

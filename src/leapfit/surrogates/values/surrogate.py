@@ -235,7 +235,7 @@ def _with_wall(
 ) -> Network:
     """Refitted, and made firmer or softer to let through nearer the wanted share."""
     factor = np.clip(np.sqrt(leak / SETTINGS.wall_leak), 0.7, 1.6) if earlier.wall else 1
-    firmness = np.asarray(np.clip(earlier.firmness * factor, 0.7, len(net.base) + 2))
+    firmness = np.asarray(np.clip(earlier.firmness * factor, 0.7, _firmest(net)))
     wall = earlier.wall if earlier.wall and earlier.wall.head.any() else None
     if not blocked.any():
         return net._replace(wall=blank_wall(z.shape[1], rng), firmness=firmness)
@@ -247,4 +247,8 @@ def _strict(net: Network) -> Network:
     """With a steep wall, as no call rejects approximate draws. A steeper one would cut off mass."""
     assert net.wall is not None
     wall = net.wall._replace(head=_STRICTNESS * net.wall.head, level=_STRICTNESS * net.wall.level)
-    return net._replace(wall=wall, firmness=np.array(len(net.base) + 2.0))
+    return net._replace(wall=wall, firmness=np.array(_firmest(net)))
+
+
+def _firmest(net: Network) -> float:
+    return len(net.base) + 2.0
