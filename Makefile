@@ -8,7 +8,7 @@ demo: $(VENV)/has-demo
 	$(BIN)/python examples/lynx_and_hare.py demo-output
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest -n 2 --dist loadfile -q
+	$(BIN)/python -m pytest -n 2 --dist loadfile -q -rfEs
 
 # With the oldest release that pyproject.toml allows of each library but mpi4py, which has no wheel.
 # The tests' own tools have no floors, so they are added afterwards.

@@ -1,6 +1,10 @@
 import os
 import signal
+import subprocess
+import sys
 import tempfile
+
+import pytest
 
 # Most of the suite's time is compilation, so its processes share what they compile.
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
@@ -11,3 +15,28 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
 # A shell starts a background job with Ctrl-C ignored, and the tests that send it would hang.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# mpi4py installs without an MPI library, and Cobaya then fails unless it is told to do without.
+_LOAD_MPI = "import mpi4py; mpi4py.rc.initialize = False; import mpi4py.MPI"
+_HAS_MPI = not subprocess.run([sys.executable, "-c", _LOAD_MPI], capture_output=True).returncode
+if not _HAS_MPI:
+    os.environ["COBAYA_NOMPI"] = "1"
+
+
+@pytest.fixture
+def mpi_library():
+    if not _HAS_MPI:
+        pytest.skip("needs an MPI library")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs every program that a test needs, so a skip there would hide a gap."""
+    report = yield
+    if (
+        report.skipped
+        and os.environ.get("LEAPFIT_SKIP_NOTHING")
+        and not hasattr(report, "wasxfail")
+    ):
+        report.outcome, report.longrepr = "failed", f"{report.longrepr[2]}. Add it to .ci/run."
+    return report

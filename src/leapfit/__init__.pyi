@@ -8,6 +8,7 @@ from .core.errors import InputError as InputError
 from .core.errors import LeapfitError as LeapfitError
 from .core.errors import LeapfitWarning as LeapfitWarning
 from .core.errors import ModelError as ModelError
+from .core.errors import NotConvergedWarning as NotConvergedWarning
 from .core.errors import TrainingError as TrainingError
 from .core.records import Failure as Failure
 from .core.records import Request as Request

@@ -229,7 +229,7 @@ def test_an_interrupted_run_resumes_to_the_same_draws(surrogate, tmp_path):
             raise KeyboardInterrupt
         return gaussian(x)
 
-    with pytest.warns(leapfit.LeapfitWarning, match="interrupted"):
+    with pytest.raises(KeyboardInterrupt):
         sample(interrupted, [1.0, 1.0], surrogate, store=tmp_path / "run", **options)
     resumed = sample(interrupted, [1.0, 1.0], surrogate, store=tmp_path / "run", **options)
     whole = sample(gaussian, [1.0, 1.0], surrogate, **options)

@@ -40,7 +40,8 @@ def test_max_time_ends_a_call_that_hangs_and_the_same_call_resumes(tmp_path, unb
         return line(x)
 
     options = PROBLEM | {"simulator": hangs, "store": tmp_path / "run.db", "progress": False}
-    first = leapfit.sample(LIKELIHOOD, max_time=2, **options)
+    with pytest.warns(leapfit.NotConvergedWarning, match="max_time ended"):
+        first = leapfit.sample(LIKELIHOOD, max_time=2, **options)
     assert (first.converged, first.interrupted, first.failures) == (False, False, [])
     assert first.n_evals <= 2
     assert first.reasons[-1] == "max_time ended the run first. The same command resumes it."
@@ -53,11 +54,13 @@ def test_max_time_ends_a_call_that_hangs_and_the_same_call_resumes(tmp_path, unb
 
 
 def test_no_call_is_begun_when_time_is_up():
-    result = leapfit.sample(LIKELIHOOD, simulator=pytest.fail, max_time=1e-9, **PROBLEM)
+    with pytest.warns(leapfit.NotConvergedWarning, match="after 0 calls"):
+        result = leapfit.sample(LIKELIHOOD, simulator=pytest.fail, max_time=1e-9, **PROBLEM)
     assert (result.n_evals, result.converged) == (0, False)
     sampler = leapfit.Sampler([0.0], max_time=1e-9)
     assert (sampler.ask(), sampler.done) == ([], True)
-    assert "max_time" in sampler.result().reasons[-1]
+    with pytest.warns(leapfit.NotConvergedWarning):
+        assert "max_time" in sampler.result().reasons[-1]
 
 
 def test_ask_and_tell_survives_restarts(tmp_path, unbroken):

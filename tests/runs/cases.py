@@ -42,7 +42,7 @@ def evaluate(function, count, workers=1, timeout=60, pool=None, **options):
 
 
 def lacks(program):
-    return not shutil.which(program) and os.environ.get("CI") != "true"
+    return not shutil.which(program)
 
 
 def assert_same(result, expected):
@@ -69,14 +69,24 @@ def press_ctrl_c():
     raise KeyboardInterrupt
 
 
+def interrupted(*args, **settings):
+    """The result so far of a run that Ctrl-C must end."""
+    try:
+        run(*args, **settings)
+    except KeyboardInterrupt as interruption:
+        return interruption.result
+    raise AssertionError("The run was not interrupted.")
+
+
 def start_script(folder, source, launcher=()):
     """Run `source` in a fresh process and session, with the names of this module in scope."""
     script = folder / "script.py"
     script.write_text("from runs.cases import *\n" + textwrap.dedent(source))
+    paths = str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")
     return subprocess.Popen(
         [*launcher, sys.executable, script],
         cwd=folder,
-        env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))},
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,

@@ -175,7 +175,7 @@ def test_a_timeout_ends_the_program_and_its_children(tmp_path, monkeypatch):
 
 def test_ctrl_c_ends_the_program_and_stores_no_failure(tmp_path, store):
     command = shell('sleep 600 & echo $! >> "$1"; sleep 0.2; kill -INT $PPID; wait', tmp_path / "p")
-    with pytest.warns(leapfit.LeapfitWarning, match="interrupted"):
+    with pytest.raises(KeyboardInterrupt):
         run(command, store=store)
     wait_for(lambda: is_gone(*lines(tmp_path / "p")), 10)
     assert leapfit.load(store).n_evals == 0

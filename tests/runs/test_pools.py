@@ -141,7 +141,7 @@ def test_jax_keeps_the_caller_s_64_bits_in_a_pool(context):
 
 
 @pytest.fixture
-def mpiexec(tmp_path, monkeypatch):
+def mpiexec(mpi_library, tmp_path, monkeypatch):
     if lacks("mpiexec"):
         pytest.skip("needs mpiexec")
     for name, value in {

@@ -25,7 +25,8 @@ THREADS = """
         return gaussian(outputs)
 
     for interrupt in False, True:
-        assert run(log_prob, simulator=simulator, max_evals=12).interrupted == interrupt
+        result = (interrupted if interrupt else run)(log_prob, simulator=simulator, max_evals=12)
+        assert result.interrupted == interrupt
         assert (in_simulator, in_leapfit, threads()) == ({3}, {1}, {3})
 """
 

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
-from runs.cases import Counted, assert_same, gaussian, press_ctrl_c, run
+from runs.cases import Counted, assert_same, gaussian, interrupted, press_ctrl_c, run
 
 import leapfit
 from leapfit.run.run import Run
@@ -13,7 +13,7 @@ from leapfit.store import codec
 
 def interrupt(store, at, function=gaussian, **settings):
     with pytest.warns(leapfit.LeapfitWarning, match="interrupted"):
-        return run(Counted(function, at, press_ctrl_c), store=store, **settings)
+        return interrupted(Counted(function, at, press_ctrl_c), store=store, **settings)
 
 
 def points(result):

@@ -10,6 +10,7 @@ from runs.cases import (
     Counted,
     assert_same,
     gaussian,
+    interrupted,
     is_gone,
     lines,
     run,
@@ -31,8 +32,9 @@ SCRIPT = """
         time.sleep(0.005)
         return gaussian(x)
 
-    result = run(log_prob, workers=2, store="run.db")
-    note("returned", result.interrupted)
+    for store in "run.db", "next.db":
+        run(log_prob, workers=2, store=store)
+        note("returned", store)
 """
 
 
@@ -72,9 +74,9 @@ def test_kills_lose_nothing_and_leave_no_orphans(tmp_path, store, unbroken):
 
 
 @pytest.mark.parametrize(
-    ("number", "status", "returned"), [(signal.SIGINT, 0, ["True"]), (signal.SIGTERM, 143, [])]
+    ("number", "status"), [(signal.SIGINT, -signal.SIGINT), (signal.SIGTERM, 143)]
 )
-def test_a_signal_to_the_whole_job_stops_it_cleanly(tmp_path, store, number, status, returned):
+def test_a_signal_to_the_whole_job_stops_a_loop_of_runs(tmp_path, store, number, status):
     with running(tmp_path, 3, lambda: len(lines(tmp_path / "hung")) == 2) as process:
         if number == signal.SIGTERM:  # as a scheduler does, and in the worst order
             for child in psutil.Process(process.pid).children(recursive=True):
@@ -82,20 +84,28 @@ def test_a_signal_to_the_whole_job_stops_it_cleanly(tmp_path, store, number, sta
                     child.send_signal(number)
         os.killpg(process.pid, number)
         errors = process.stderr.read()
-    assert (process.returncode, lines(tmp_path / "returned")) == (status, returned)
+    assert (process.returncode, lines(tmp_path / "returned")) == (status, [])
+    assert not (tmp_path / "next.db").exists()
     assert "The same command resumes it" in errors
-    assert "Traceback" not in errors
+    # Python shows where Ctrl-C ended the script. The workers end in silence.
+    assert errors.count("Traceback") == (number == signal.SIGINT)
     result = leapfit.load(store)
     assert result.n_evals >= 2
     assert not result.failures
     assert not list(tmp_path.glob("run.db-*"))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_without_a_store_the_draws_so_far_come_back(unbroken, number):
+@pytest.mark.parametrize(
+    ("number", "end"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)]
+)
+def test_without_a_store_the_draws_so_far_come_back(unbroken, number, end):
     handler, at = signal.getsignal(number), 3 * unbroken.n_evals
-    with pytest.warns(leapfit.LeapfitWarning, match="interrupted after"):
-        result = run(Counted(at=at, action=lambda: signal.raise_signal(number)), ess=10**4)
+    with (
+        pytest.warns(leapfit.LeapfitWarning, match="interrupted after"),
+        pytest.raises(end) as caught,
+    ):
+        run(Counted(at=at, action=lambda: signal.raise_signal(number)), ess=10**4)
+    result = caught.value.result
     assert result.interrupted
     assert (result.n_evals, result.converged) == (at, False)
     assert result.draws.size
@@ -112,4 +122,4 @@ def test_a_model_that_swallows_ctrl_c_is_not_believed():
         return gaussian(x)
 
     with pytest.warns(leapfit.LeapfitWarning, match="after 0 calls"):
-        assert run(careless).interrupted
+        assert interrupted(careless).interrupted

@@ -7,7 +7,6 @@ import pytest
 from sampler.truth import Counted, assert_exact, normal, sample
 from scipy import optimize, stats
 
-import leapfit
 from leapfit.core.space import Space
 from leapfit.surrogates.process.regression import Regression
 
@@ -90,7 +89,7 @@ def test_an_interrupted_run_resumes_and_goes_on_to_exact(tmp_path):
     counted, options = Counted(interrupted), {"bounds": [(0, 20)] * 2, "ess": 200}
     whole = sample(product, [1.3, 0.9], approximate=True, **options)
     options["store"] = tmp_path / "run.db"
-    with pytest.warns(leapfit.LeapfitWarning, match="interrupted after"):
+    with pytest.raises(KeyboardInterrupt):
         sample(counted, [1.3, 0.9], approximate=True, **options)
     resumed = sample(counted, [1.3, 0.9], approximate=True, **options)
     np.testing.assert_array_equal(resumed.draws, whole.draws)

@@ -104,7 +104,7 @@ def test_an_interrupted_run_resumes_with_the_same_draws(runs, tmp_path):
         return decay(x)
 
     counted, options = Counted(interrupted), {"approximate": True, "store": tmp_path / "run.db"}
-    with pytest.warns(leapfit.LeapfitWarning, match="interrupted after"):
+    with pytest.raises(KeyboardInterrupt):
         fit(counted, with_blob, **options)
     np.testing.assert_array_equal(fit(counted, with_blob, **options).draws, runs.rough.draws)
 

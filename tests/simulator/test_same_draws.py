@@ -72,7 +72,7 @@ def test_resuming_in_each_phase(plain, tmp_path):
 
     counted, stops = Counted(interrupted), (8, 45, 140)
     for _ in stops:
-        with pytest.warns(leapfit.LeapfitWarning, match="interrupted after"):
+        with pytest.raises(KeyboardInterrupt):
             run(counted, store=tmp_path / "run.db")
     assert_same(run(counted, store=tmp_path / "run.db"), plain)
     # Each stop costs the call that it cut short, and one that checks the simulator.

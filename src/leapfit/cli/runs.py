@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
+import warnings
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..core.errors import InputError
+from ..core.errors import InputError, NotConvergedWarning
 from ..core.evidence import normalised_evidence
 from ..plots.summary import Digest, Summary, format_rows
 from ..results.exports import files, tables
@@ -37,7 +38,13 @@ def sample(settings: dict[str, Any], began: float, json: bool, quiet: bool) -> N
     if settings.get("max_time", 0) > 0:  # importing the model may have taken minutes
         settings["max_time"] = max(settings["max_time"] - (time.monotonic() - began), 1e-9)
     with results_only():
-        result = sample(**settings, progress=not quiet)
+        warnings.simplefilter("ignore", NotConvergedWarning)  # the summary begins with that
+        try:
+            result = sample(**settings, progress=not quiet)
+        except KeyboardInterrupt as interruption:
+            if not hasattr(interruption, "result"):
+                raise
+            result = interruption.result
     _show_run(result, store, json, {})
 
 
@@ -105,7 +112,7 @@ def _show_run(result: Result, store: Path, json: bool, intervals: dict[str, Any]
             print(f"\n{_intervals(table, **intervals)}", flush=True)
         if result.failures:
             say(f"to list the failed calls with all others: leapfit export {store} --calls")
-    if not result.converged:
+    if result.interrupted or not result.converged:
         raise SystemExit(INTERRUPTED if result.interrupted else NOT_CONVERGED)
 
 

@@ -23,3 +23,7 @@ class FileError(LeapfitError, OSError):
 
 class LeapfitWarning(UserWarning):
     """The work goes on, but perhaps not as the user meant."""
+
+
+class NotConvergedWarning(LeapfitWarning):
+    """Draws that have not passed the verdict were returned, or put to use."""

@@ -22,7 +22,7 @@ from ..core.records import Request
 from ..evaluate.blackbox import SIMULATOR, interpret
 from ..results.result import Result
 from ..store.writer import open_store
-from .drive import out_of_time
+from .drive import out_of_time, warn_unless_converged
 from .naming import check_names
 from .parts import compare_with, is_in_user_units
 from .run import Model, Run
@@ -138,7 +138,10 @@ class Sampler:
     def result(self) -> Result:
         """The draws and the verdict so far."""
         ending = out_of_time(self._run) if self._out_of_time else None
-        return self._run.result(ending=ending)._described(self._posed)
+        result = self._run.result(ending=ending)._described(self._posed)
+        if self.done:
+            warn_unless_converged(result)
+        return result
 
     def close(self) -> None:
         """Let go of the store, for another process. The end of the run, or of a `with`, does so."""

@@ -6,8 +6,9 @@ import contextlib
 import math
 import signal
 import warnings
+from typing import Any
 
-from ..core.errors import LeapfitError, LeapfitWarning
+from ..core.errors import LeapfitError, LeapfitWarning, NotConvergedWarning
 from ..evaluate.evaluator import Evaluator, InProcess
 from ..results.progress import Display
 from ..results.result import Result
@@ -17,7 +18,7 @@ from .signals import Stop
 
 
 def drive(run: Run, evaluator: Evaluator, progress: bool, deadline: float = math.inf) -> Result:
-    """Whatever ends the run, what it has gathered goes back to the user."""
+    """Whatever ends the run, what it has gathered goes back: returned, or on the exception."""
     stop, posed, longest = Stop(deadline), run.problem.as_posed, 0.0
     try:
         with stop, Display(run.limits, progress) as display, contextlib.closing(evaluator):
@@ -39,15 +40,34 @@ def drive(run: Run, evaluator: Evaluator, progress: bool, deadline: float = math
         if run.report.draws.size:
             error.add_note("The draws and calls so far are in this error's `result` attribute.")
         raise
-    if stop.signal is None:
-        return run.result(ending=out_of_time(run))._described(posed)
-    calls = f"{run.calls.n_evals:,} calls"
+    if stop.signal is not None:
+        raise _interruption(run, stop.signal)
+    return run.result(ending=out_of_time(run))._described(posed)
+
+
+def warn_unless_converged(result: Result) -> None:
+    """For a public function to call, just before it returns the result."""
+    if not result.converged:
+        message = f"The run has NOT converged after {result.n_evals:,} calls."
+        warnings.warn(" ".join([message, *result.reasons]), NotConvergedWarning, stacklevel=3)
+
+
+def _interruption(run: Run, number: int) -> BaseException:
+    """What ends the program, as the signal asked, with the result so far as its `result`.
+
+    If that were returned, a loop over runs would take it for whole and begin the next.
+    """
     sequel = _sequel(run)
-    warnings.warn(f"The run was interrupted after {calls}. {sequel}", LeapfitWarning, stacklevel=3)
-    if stop.signal == signal.SIGTERM and run.stored:
-        # All is on disk, and the rest of the script must not take the run for finished.
-        raise SystemExit(128 + signal.SIGTERM)
-    return run.result(interrupted=True)._described(posed, f"The run was stopped. {sequel}")
+    message = f"The run was interrupted after {run.calls.n_evals:,} calls. {sequel}"
+    warnings.warn(message, LeapfitWarning, stacklevel=4)
+    end: Any = SystemExit(128 + number) if number == signal.SIGTERM else KeyboardInterrupt()
+    result = run.result(interrupted=True)
+    end.result = result._described(run.problem.as_posed, f"The run was stopped. {sequel}")
+    end.add_note(
+        "The draws and calls so far are in this exception's `result` attribute. At a prompt or in "
+        "a notebook, that is sys.last_value.result."
+    )
+    return end
 
 
 def out_of_time(run: Run) -> str:

@@ -21,7 +21,7 @@ from ..evaluate.evaluator import choose_evaluator
 from ..results.result import Result
 from ..store.writer import open_store
 from ..surrogates.choice import is_kernel_hmc
-from .drive import drive
+from .drive import drive, warn_unless_converged
 from .parts import compare_with, for_run, is_in_user_units
 from .run import Model, Run
 from .same_problem import keep_description, stored_problem
@@ -107,8 +107,8 @@ def sample(
         seed: The same seed gives the same draws, with any workers or pool.
         progress: Show progress on standard error.
 
-    Ctrl-C returns what there is, with `result.interrupted` set. So does SIGTERM, except that with
-    a store it exits. An error in mid-run carries what there is as its `result` attribute.
+    A run that ends unconverged gives a `NotConvergedWarning`. Ctrl-C raises `KeyboardInterrupt`,
+    and SIGTERM `SystemExit`. These, and an error in mid-run, carry what there is as `result`.
     """
     deadline = parse_deadline(max_time)
     problem, prior = pose(
@@ -137,11 +137,12 @@ def sample(
             problem = stored_problem(opened, problem, model, seeded=isinstance(seed, numbers.Real))
             run = StoredRun(opened, problem, limits, model)
         result = drive(run, evaluator, progress, deadline)
-        if store is not None and run.done and not result.interrupted:
+        if store is not None and run.done:
             keep_description(opened, problem, limits)
     if not is_kernel_hmc(surrogate) and run.done and run.widest and workers > run.widest:
         cause = f"this run never had more than {run.widest} calls in flight"
         _warn_idle(workers, cause, "Fewer would be as fast")
+    warn_unless_converged(result)
     return result
 
 

@@ -91,9 +91,14 @@ def _encode_array(array: np.ndarray) -> list[Any]:
     if array.dtype.hasobject:
         raise TypeError(f"an array of {array.dtype} cannot be stored")
     # The order in memory decides the order of sums, and so the last bit of what follows.
-    order: Any = "F" if array.ndim > 1 and np.isfortran(array.copy("K")) else "C"
+    order: Any = "F" if array.ndim > 1 and _is_by_column(array) else "C"
     data = base64.b64encode(array.tobytes(order)).decode()
     return [_encode(dtype_to_descr(array.dtype), None), list(array.shape), order, data]
+
+
+def _is_by_column(array: np.ndarray) -> bool:
+    flags = array.copy("K").flags
+    return flags.f_contiguous and not flags.c_contiguous
 
 
 def _decode_array(parts: list[Any]) -> np.ndarray:
