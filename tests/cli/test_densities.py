@@ -46,6 +46,14 @@ def test_score_matches_columns_by_name_and_gives_the_true_density(leapfit, densi
     assert leapfit("score model new.tsv --json").json["table"]["log_pdf"][2] is None
 
 
+def test_a_footnote_and_an_empty_row_do_not_enter_the_mean_score(leapfit, density):
+    Path("new.csv").write_text("mass,=z,site\n11,0.5,x\n,,y\n9,-1,z\nMeasured in May\n")
+    facts = leapfit("score model new.csv --json").json
+    first, empty, last = facts["table"]["log_pdf"]
+    assert empty is None
+    assert facts["mean_log_pdf"] == pytest.approx((first + last) / 2)
+
+
 def test_the_weighted_mean_score_is_minus_the_entropy(leapfit, density):
     facts = leapfit("score model rows.csv --weights w -o scores.csv --json").json
     assert facts["mean_log_pdf"] == pytest.approx(-TRUTH.entropy(), abs=0.1)

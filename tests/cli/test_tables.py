@@ -251,3 +251,44 @@ def test_a_workbook_with_several_tables_needs_a_choice(read, tmp_path):
     with pytest.raises(LeapfitError, match=r"Old, New\. Choose one with --sheet"):
         read(None, "t.xlsx")
     assert read(None, "t.xlsx", sheet="new").rows.tolist() == [[2.345]]
+
+
+def with_gaps(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    return read_table(Choice(tmp_path / "t.csv", "y"), gaps=True, model_texts=()).rows[:, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("t,y\n1,0.5\n2,0.7\nMeasured at noon\n", [0.5, 0.7]),
+        ("t,y\n1,0.5\n2,0.7\n,\n* estimated,\n1) Measured at noon,\n", [0.5, 0.7]),
+        ("t;y;z\n1;0,5;1\n2;0,7;1\nBelow the limit; see the text\n", [0.5, 0.7]),
+        ("t y\n1 0.5\n2 0.7\nMeasured at high tide\n", [0.5, 0.7]),
+        ("site,y\nDee,0.5\nWye,0.7\nSource: the agency,\n", [0.5, 0.7]),
+        ("t,y\n1,\n2,0.7\n3,0.5\n4,\n", [np.nan, 0.7, 0.5, np.nan]),
+        ("site,y\nDee,0.5\nUsk,\nTay,0.7\nWye,NA\n", [0.5, np.nan, 0.7, np.nan]),
+        ("day,y\n2001-03-01,0.5\n2001-03-02,0.7\n2001-03-03,\n", [0.5, 0.7, np.nan]),
+        ("site,y\n101,0.5\n102,0.7\n103A,0.9\n", [0.5, 0.7, 0.9]),
+    ],
+)
+def test_a_footnote_is_skipped_and_a_missing_value_is_kept(tmp_path, text, values):
+    assert_array_equal(with_gaps(tmp_path, text), values)
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("t,y\nd,-\n1,0.5\n2,0.7\n", 2),
+        ("t,y\ndays,\n1,0.5\n2,0.7\n", 2),
+        ("t,y\n-,-\n1,0.5\n2,0.7\n", 2),
+        ("t,y\nd,1\n1,0.5\n2,0.7\n", 2),
+        ("site,t,y\n,(d),\nDee,1,0.5\nWye,2,0.7\n", 2),
+        ("site,y\nDee,0.5\nWye,0.7\npreliminary,\n", 4),
+        ("t,y\n1,0.5\n2,0.7\n3,0.8\nSource: the agency,2019\n", 5),
+        ("t,y\n1,0.5\n2,0.7\nSecond field trip,\n3,0.8\n4,0.8\n", 4),
+    ],
+)
+def test_units_or_a_note_never_pass_for_a_row(tmp_path, text, line):
+    with pytest.raises(LeapfitError, match=f"(?i)line {line}"):
+        with_gaps(tmp_path, text)

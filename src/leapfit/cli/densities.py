@@ -74,13 +74,17 @@ def score(
     chances = {"tail_probability": density.tail_probability(rows)} if tail else {}
     values = density.log_pdf(rows)
     weights = np.ones(len(values)) if table.weights is None else table.weights
-    mean = np.average(values[weights > 0], weights=weights[weights > 0])
+    is_empty = np.isnan(table.rows).all(1)  # a row with nothing in it has no score
+    if not (counted := (weights > 0) & ~is_empty).any():
+        raise InputError(f"No row of {choice.path} has a value to score. Check --columns.")
+    mean = np.average(values[counted], weights=weights[counted])
     scores = {"log_pdf": values} | chances
+    scores = {name: np.where(is_empty, np.nan, each) for name, each in scores.items()}
     taken = set(scores)
     labels = {claim(name, taken): cells for name, cells in table.file if not isinstance(cells, int)}
     deliver(pd.DataFrame(labels | scores), output, json, mean_log_pdf=mean)
     if not json:
-        say(f"the mean log_pdf of {len(values):,} rows is {mean:.4f}")
+        say(f"the mean log_pdf of {(~is_empty).sum():,} rows is {mean:.4f}")
     if holed := np.isnan(table.rows).any(1).sum():
         say(f"{holed:,} rows have empty cells, and are scored on their other cells")
     if outside := np.isinf(values).sum():

@@ -111,7 +111,8 @@ def read_table(
             unused = [i for i in range(len(names)) if i not in columns]
             unused = [i for i in unused if header[i] or source.kinds[i] != "nothing"]
         numeric = {i: names[i] for i in columns + weights if i not in texts}
-        numbers, places, others = source.contents(numeric, texts + unused, gaps)
+        keeps_gaps = gaps and model_texts is not None
+        numbers, places, others = source.contents(numeric, texts + unused, gaps, keeps_gaps)
         cells, rows = dict(zip(texts + unused, others, strict=True)), numbers
         if texts:
             marks = {i: np.where(pd.isna(cells[i]) | (cells[i] == ""), np.nan, 0) for i in texts}

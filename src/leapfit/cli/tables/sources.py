@@ -17,7 +17,14 @@ from ..console import say
 from ..reading import listed
 from .layout import Hints, Record, extent, find_layout, unmarked
 from .numbers import decimal_mark, is_missing, is_number, is_text, parse
-from .suspects import EDGE, check_first_row, check_for_summaries
+from .suspects import (
+    EDGE,
+    check_empty,
+    check_end,
+    check_first_row,
+    check_for_summaries,
+    is_footnote,
+)
 
 _HEAD, _HEAD_CELLS, _CHUNK_CELLS = 1000, 20_000, 500_000
 DROPPING = " To fit without such rows, add --drop-missing."
@@ -40,8 +47,13 @@ class Source(Protocol):
     def is_category(self, column: int) -> bool:
         """Whether a column of text holds a few values over and over, and so no labels."""
 
-    def contents(self, numeric: dict[int, str], others: list[int], gaps: bool) -> Contents:
-        """`numeric` names the columns of numbers. With `gaps`, an empty cell there is NaN."""
+    def contents(
+        self, numeric: dict[int, str], others: list[int], gaps: bool, keeps_gaps: bool
+    ) -> Contents:
+        """`numeric` names the columns of numbers. With `gaps`, an empty cell there is NaN.
+
+        With `keeps_gaps`, such a row will be used, so a note must not pass for one.
+        """
 
 
 class Cells:
@@ -69,7 +81,9 @@ class Cells:
         self._headers = [self.header, *typed]  # files that were joined repeat it
         self._labelled: list[int] = []  # the lines of rows that begin with #
         self._disabled: list[int] = []  # and of comments that look like rows
-        self._head, self._rest = list(self._rows(iter(head))), self._rows(records)
+        self._notes: list[int] = []  # and of footnotes
+        rest = self._rows(self._above_footnotes(itertools.chain(head, records)))
+        self._head, self._rest = list(itertools.islice(rest, rows)), rest
         if layout.is_guess:
             check_first_row(self._head, layout.numeric, bool(layout.header))
         self.kinds = [_kind([row.cells[i] for row in self._head]) for i in range(layout.width)]
@@ -81,7 +95,9 @@ class Cells:
     def is_category(self, column: int) -> bool:
         return _repeats([row.cells[column] for row in self._head])
 
-    def contents(self, numeric: dict[int, str], others: list[int], gaps: bool) -> Contents:
+    def contents(
+        self, numeric: dict[int, str], others: list[int], gaps: bool, keeps_gaps: bool
+    ) -> Contents:
         sample = ((row.line, row.cells[i]) for row in self._head for i in numeric)
         # Semicolons are what spreadsheets write where the comma is the decimal mark.
         mark = self._decimal or decimal_mark(sample, None if self._separator == ";" else ".")
@@ -91,6 +107,8 @@ class Cells:
         while chunk := list(itertools.islice(rows, 1 + _CHUNK_CELLS // self._layout.width)):
             parts = [_column(chunk, i, name, mark, gaps) for i, name in numeric.items()]
             blocks.append(np.column_stack([np.empty((len(chunk), 0)), *parts]))
+            for k in np.flatnonzero(np.isnan(blocks[-1]).all(1)) if keeps_gaps else ():
+                check_empty(chunk[k], self._layout.numeric)
             for i, cells in kept.items():
                 cells += [row.cells[i] for row in chunk]
             lines.append(np.array([row.line for row in chunk]))
@@ -100,14 +118,41 @@ class Cells:
         values = np.concatenate(blocks)
         edges = dict(enumerate(self._head[:EDGE])) | dict(enumerate(tail, len(values) - len(tail)))
         check_for_summaries(edges, self._head, values, self.unit)
+        for end in (self._head[0], tail[-1]) if len(values) > 1 else ():
+            check_end(end, self._layout.numeric, is_first=end is self._head[0])
+            if keeps_gaps:
+                beside = [row for row in (*self._head, *tail) if row is not end]
+                check_empty(end, self._layout.numeric, beside)
         for marked, fate in (
-            (self._labelled, "are read as rows, since the first column holds labels"),
-            (self._disabled, "look like rows, and are left out as comments"),
+            (self._labelled, "with # are read as rows, since the first column holds labels"),
+            (self._disabled, "with # look like rows, and are left out as comments"),
+            (self._notes, "are left out as footnotes"),
         ):
             if marked:
-                say(f"these lines begin with # and {fate}: {listed(map(str, marked), 5)}")
+                say(f"these lines {fate}: {listed(map(str, marked), 5)}")
         standing = [_as_they_stand(cells, self.kinds[i], mark) for i, cells in kept.items()]
         return Contents(values, np.concatenate(lines), standing)
+
+    def _above_footnotes(self, records: Iterator[Record]) -> Iterator[Record]:
+        held: list[Record] = []  # they are footnotes only if no row follows
+        for record in records:
+            if not self._layout.holds(record):
+                yield record
+            elif is_footnote(self._as_wide(record), self._layout.numeric):
+                held.append(record)
+            else:
+                yield from [*held, record]
+                held.clear()
+        self._notes += [record.line for record in held]
+
+    def _as_wide(self, record: Record) -> Record:
+        """With a cell for each column. Words between spaces are one cell, unless they fit."""
+        cells, width = record.cells, self._layout.width
+        if len(cells) == width:
+            return record
+        if self._separator == " " and not any(map(is_number, cells)):
+            cells = [" ".join(cells)]
+        return record._replace(cells=cells + [""] * (width - len(cells)))
 
     def _rows(self, records: Iterator[Record]) -> Iterator[Record]:
         layout, width = self._layout, self._layout.width
@@ -224,7 +269,9 @@ class Arrays:
         cells = self._table.iloc[:, column].dropna().tolist()
         return pd.api.types.infer_dtype(cells) == "string" and _repeats(cells)
 
-    def contents(self, numeric: dict[int, str], others: list[int], gaps: bool) -> Contents:
+    def contents(
+        self, numeric: dict[int, str], others: list[int], gaps: bool, keeps_gaps: bool
+    ) -> Contents:
         for i, name in numeric.items():
             if self.kinds[i] == "text":
                 raise InputError(
