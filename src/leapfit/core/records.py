@@ -39,6 +39,7 @@ class Answer(NamedTuple):
     failure: Failure | None = None
     seconds: float = 0.0
     outputs: Any = None  # of a simulator: an array, or a dict of arrays
+    axes: Any = None  # the labels that those had: `Axes`, or a dict of them
 
 
 class Limits(NamedTuple):

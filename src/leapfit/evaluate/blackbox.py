@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.axes import axes_of
 from ..core.errors import InputError, ModelError
 from ..core.outputs import MAX_OUTPUTS
 from ..core.records import Answer, Failure, Request
@@ -108,7 +109,7 @@ def interpret(
         message = f"{type(outcome).__name__}: {outcome}"
         return failed("exception", message, "".join(traceback.format_exception(outcome)))
     if name == SIMULATOR:
-        return Answer(request.id, 0.0, None, None, seconds, _as_outputs(outcome))
+        return Answer(request.id, 0.0, None, None, seconds, _as_outputs(outcome), _axes(outcome))
     raw, *blobs = outcome if isinstance(outcome, tuple) and outcome else (outcome,)
     value = _as_float(raw, name)
     if math.isnan(value):
@@ -182,6 +183,13 @@ def _as_outputs(raw: Any) -> Any:
             "Return just those that log_prob compares with data, or bin them."
         )
     return outputs
+
+
+def _axes(raw: Any) -> Any:
+    """The labels that `_as_outputs` drops."""
+    if not isinstance(parts := _by_column(raw), Mapping):
+        return axes_of(raw)
+    return {key: axes for key, part in parts.items() if (axes := axes_of(part))} or None
 
 
 def _by_column(raw: Any) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.axes import Misordered, Traced
 from ..core.errors import InputError, ModelError
 from ..core.outputs import Layout
 from ..core.records import Answer, Failure, Request
@@ -31,6 +32,7 @@ class Comparison:
         self._takes_rng = BlackBox(log_prob, (None, *box.args), kwargs).takes_rng
         self._log_prior, self.data = log_prior, data
         self.layout: Layout | None = None  # known from the first outputs on
+        self._has_traced = False
         _check_signature(log_prob, box.args, box.kwargs)
 
     def answer(self, request: Request, simulated: Answer) -> tuple[Answer, ModelError | None]:
@@ -50,6 +52,11 @@ class Comparison:
                     Failure(request.point, "nan", f"The simulator returned {outputs}")
                 ), None
             outputs = self.layout.unflatten(np.full(self.layout.size, outputs.item()))
+        if simulated.axes:
+            try:
+                outputs = self._in_order(request, outputs, simulated.axes)
+            except ModelError as error:
+                return failed(Failure(request.point, "exception", str(error))), error
         layout = Layout.of(outputs)
         if layout != (self.layout or layout):
             message = f"The simulator returned {layout}, after {self.layout} in earlier calls."
@@ -71,6 +78,22 @@ class Comparison:
                 Failure(request.point, "nan", "The simulator returned NaN"), outputs
             ), None
         return answer._replace(outputs=outputs), None
+
+    def _in_order(self, request: Request, outputs: Any, axes: Any) -> Any:
+        """Outputs that had these labels, in the order of a ready likelihood's data."""
+        if hasattr(self.function, "_in_order"):
+            return self.function._in_order(outputs, axes)
+        if not self._has_traced:  # the user's own function may hand them on to a ready one
+            traced: Any = (
+                {key: Traced.of(part.copy(), axes.get(key)) for key, part in outputs.items()}
+                if isinstance(outputs, Mapping)
+                else Traced.of(outputs.copy(), axes)
+            )
+            box = BlackBox(self.function, (traced, *self._args), self._kwargs)
+            if isinstance(error := box.call(request.point.copy(), request.seed)[0], Misordered):
+                raise error
+            self._has_traced = True
+        return outputs
 
     def __call__(self, x: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """The log-posterior of each row, given flat outputs from elsewhere. NaN on failure."""

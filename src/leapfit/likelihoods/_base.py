@@ -66,6 +66,10 @@ class Likelihood(abc.ABC):
                 )
         return likelihood
 
+    def _in_order(self, outputs: Any, axes: Any) -> Any:
+        """Plain outputs, which had these labels, with their rows in the order of the data's."""
+        return self._data.in_order(outputs, axes)
+
     def _learn(self, names: tuple[str, ...]) -> None:
         self._names, self._size = names, None
         self._levels = {name: level.with_names(names) for name, level in self._levels.items()}

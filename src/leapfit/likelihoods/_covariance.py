@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from ..core.axes import Axes, axes_of, in_order
 from ..core.errors import InputError
 from ._data import Data, Part, as_floats
 
@@ -48,6 +49,8 @@ def _cholesky(cov: Any, parts: list[Part], name: str) -> np.ndarray:
             f"{name} has the shape {matrix.shape}, and there are {size} data, counting NaN. Give "
             f"a matrix of the shape {(size, size)}, or give independent errors as sd."
         )
+    if len(parts) == 1 and (rows := parts[0].axes) and len(rows.labels) == 1:
+        matrix = in_order(matrix, axes_of(cov), Axes(rows.labels * 2), name)
     matrix = matrix[np.ix_(present, present)]
     if not np.isfinite(matrix).all():
         raise InputError(f"{name} is not finite where there are data. Make those data NaN too.")

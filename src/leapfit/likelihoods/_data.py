@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.axes import Axes, Misordered, Traced, axes_of, in_order
 from ..core.errors import InputError, ModelError
 
 
@@ -16,6 +17,7 @@ class Part:
     def __init__(self, values: Any, key: Any = None) -> None:
         self.suffix = "" if key is None else f"[{key!r}]"
         self.columns = list(values.columns) if hasattr(values, "columns") else None
+        self.axes = axes_of(values)
         self.values = as_floats(values, f"data{self.suffix}").copy()
         self.values.flags.writeable = False
         if np.isinf(self.values).any():
@@ -29,11 +31,37 @@ class Part:
             outputs = self._matched(outputs)
         return outputs.take(self.present) if self._has_gaps else outputs.ravel()
 
+    def in_order(self, outputs: Any, axes: Any) -> Any:
+        """An array, or a dict of the columns of a table."""
+        name = f"outputs{self.suffix}"
+        if not isinstance(outputs, Mapping):
+            return in_order(outputs, axes, self.axes, name, ModelError)
+        return {
+            key: in_order(column, axes.get(key), self.axes, name, ModelError)
+            if key in (self.columns or ())
+            else column
+            for key, column in outputs.items()
+        }
+
+    def _floats(self, outputs: Any, name: str) -> np.ndarray:
+        values = as_floats(outputs, name, ModelError)
+        is_traced = isinstance(outputs, Traced)
+        if is_traced and in_order(values, outputs.axes, self.axes, name, Misordered) is not values:
+            raise Misordered(
+                "The simulator's outputs have the data's labels in another order, and a log_prob "
+                "of your own gets them as plain arrays. Have the simulator return them in the "
+                "data's order, as with .reindex(data.index)."
+            )
+        return in_order(values, axes_of(outputs), self.axes, name, ModelError)
+
+    def _objects(self, setting: Any, name: str) -> np.ndarray:
+        return in_order(np.array(setting, dtype=object), axes_of(setting), self.axes, name)
+
     def _matched(self, outputs: Any) -> np.ndarray:
         name = f"outputs{self.suffix}"
         if self.columns and (isinstance(outputs, Mapping) or _has_labels(outputs)):
             _check_keys(self.columns, outputs)
-            columns = [as_floats(outputs[key], name, ModelError) for key in self.columns]
+            columns = [self._floats(outputs[key], name) for key in self.columns]
             if any(column.shape != self.shape[:1] for column in columns):
                 raise ModelError(
                     f"The data have {self.shape[0]} rows, and {name} has columns of the shapes "
@@ -45,7 +73,7 @@ class Part:
                 f"{name} is a dict with the keys {list(outputs)}, and the data are one array. "
                 "Give the data as a dict, with the keys of the outputs that were measured."
             )
-        array = as_floats(outputs, name, ModelError)
+        array = self._floats(outputs, name)
         # Broadcasting, or equal sizes alone, could pair a datum with the wrong output.
         if array.squeeze().shape != self.values.squeeze().shape:
             raise ModelError(
@@ -59,7 +87,7 @@ class Part:
         """A number or a name for each datum that is present."""
         name += self.suffix
         if self.columns and hasattr(setting, "keys") and set(setting.keys()) == set(self.columns):
-            columns = [np.array(setting[key], dtype=object) for key in self.columns]
+            columns = [self._objects(setting[key], name) for key in self.columns]
             if any(column.shape not in ((), self.shape[:1]) for column in columns):
                 raise InputError(f"{name} does not fit the data. Give one, or one for each row.")
             setting = np.column_stack([np.broadcast_to(c, self.shape[:1]) for c in columns])
@@ -68,6 +96,8 @@ class Part:
                 f"{name} has the keys {list(setting)}, and the data have {self.columns or 'none'}. "
                 "Give the same keys, or a number, an array or a parameter's name."
             )
+        elif (axes := axes_of(setting)) and self.axes:
+            setting = self._along_its_axes(np.array(setting, dtype=object), axes, name)
         try:
             array = np.array(setting, dtype=object)
             if array.squeeze().shape == self.values.squeeze().shape:
@@ -78,6 +108,22 @@ class Part:
                 f"{name} does not fit data of the shape {self.shape}. Give one value, an array of "
                 "that shape, or one that broadcasts to it."
             ) from None
+
+    def _along_its_axes(self, values: np.ndarray, axes: Axes, name: str) -> np.ndarray:
+        """A labelled vector goes along that axis of the data which has its labels."""
+        assert self.axes is not None
+        if values.ndim != 1 or len(self.shape) == 1:
+            return in_order(values, axes, self.axes, name)
+        own = set() if axes.labels[0] is None else set(axes.labels[0])
+        for axis, labels in reversed(list(enumerate(self.axes.labels))):
+            if axes.dims and self.axes.dims:
+                is_along = axes.dims[0] == self.axes.dims[axis]
+            else:
+                is_along = labels is not None and own == set(labels)
+            if is_along:
+                values = in_order(values, axes, Axes((labels,)), name)
+                return values.reshape(-1, *[1] * (len(self.shape) - 1 - axis))
+        return values
 
 
 class Data:
@@ -98,6 +144,17 @@ class Data:
         if type(outputs) is not dict or not self.parts.keys() <= outputs.keys():
             _check_keys(list(self.parts), outputs)
         return np.concatenate([part.select(outputs[key]) for key, part in self.parts.items()])
+
+    def in_order(self, outputs: Any, axes: Any) -> Any:
+        if not self.is_dict:
+            return self.parts[None].in_order(outputs, axes)
+        if not isinstance(outputs, Mapping):
+            return outputs
+        return dict(outputs) | {
+            key: part.in_order(outputs[key], axes[key])
+            for key, part in self.parts.items()
+            if key in axes
+        }
 
     def as_kept(self) -> np.ndarray | dict[Any, np.ndarray]:
         """Plain arrays. A table whose columns have names becomes a dict of them."""
