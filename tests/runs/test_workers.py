@@ -1,6 +1,7 @@
 import ctypes
 import functools
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -27,6 +28,8 @@ from runs.cases import (
 
 import leapfit
 from leapfit.evaluate import workers
+from leapfit.evaluate.blackbox import BlackBox
+from leapfit.evaluate.shipping import pack, unpack
 
 
 @pytest.mark.parametrize("settings", [{"workers": 3}, {"timeout": 60}])
@@ -166,10 +169,13 @@ def test_a_wrong_shape_in_a_worker_stops_the_run():
         run(lambda x: x, timeout=60)
 
 
-def test_a_generator_that_would_be_cloned_is_pointed_out():
-    rng = np.random.default_rng(0)
-    with pytest.warns(leapfit.LeapfitWarning, match="argument named rng"):
-        run(lambda x: rng.normal(), noisy=True, timeout=60, max_evals=1)
+@pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_the_workers_of_a_noisy_model_do_not_repeat_each_other(kind):
+    rng = kind(0)
+    box = BlackBox(lambda x: rng.random())
+    for noisy, distinct in (True, 2), (False, 1):
+        packed = pack(box, noisy)
+        assert len({unpack(packed).function(0) for _ in range(2)}) == distinct
 
 
 @pytest.mark.parametrize(

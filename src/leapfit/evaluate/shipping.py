@@ -5,16 +5,16 @@ from __future__ import annotations
 import functools
 import io
 import pickle
+import random
 import sys
 import traceback
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
-from ..core.errors import InputError, LeapfitWarning, ModelError
+from ..core.errors import InputError, ModelError
 from ..core.records import Answer
 from .blackbox import BlackBox
 
@@ -22,16 +22,24 @@ _CachedFunction = type(functools.cache(len))
 
 
 class _Pickler(cloudpickle.Pickler):
-    saw_generator = False
+    is_noisy = False
 
     def reducer_override(self, value: Any) -> Any:
-        self.saw_generator |= isinstance(value, np.random.Generator)
+        # Copies of a generator would repeat each other's noise, so each worker seeds its own.
+        if self.is_noisy and type(value) is np.random.Generator:
+            return _fresh_generator, (type(value.bit_generator),)
+        if self.is_noisy and type(value) in (np.random.RandomState, random.Random):
+            return type(value), ()
         # These two would go by name, and with a lock. Each worker gets an empty cache instead.
         if type(value) is _CachedFunction and not _is_importable(value):
             return _cached, (value.__wrapped__, value.cache_parameters())
         if type(value) is functools.cached_property:
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
         return super().reducer_override(value)
+
+
+def _fresh_generator(kind: type[np.random.BitGenerator]) -> np.random.Generator:
+    return np.random.Generator(kind())
 
 
 def _is_importable(function: Any) -> bool:
@@ -49,6 +57,7 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callabl
 
 def pack(box: BlackBox, noisy: bool) -> bytes:
     pickler = _Pickler(packed := io.BytesIO())
+    pickler.is_noisy = noisy
     try:
         pickler.dump(box)
     except Exception as error:
@@ -57,19 +66,14 @@ def pack(box: BlackBox, noisy: bool) -> bytes:
             "locks and compiled libraries inside the function, or define it in a module that "
             "can be imported."
         ) from error
-    if noisy and pickler.saw_generator:
-        warnings.warn(
-            "log_prob holds a NumPy Generator. Each worker gets a copy, and the copies repeat each "
-            "other's noise. Give log_prob an argument named rng, and draw from that.",
-            LeapfitWarning,
-            stacklevel=2,
-        )
     return packed.getvalue()
 
 
 def unpack(packed: bytes) -> BlackBox:
     try:
         return pickle.loads(packed)
+    except ModelError:  # from a model that checks itself as it is loaded
+        raise
     except Exception:
         raise ModelError(
             "A worker could not load log_prob or its arguments. Make sure that every worker can "
