@@ -36,7 +36,16 @@ def test_parameters_travel_exactly_by_file():
 
 @pytest.mark.parametrize(
     ("printed", "value"),
-    [("step 1\n -2.5 \n\n", -2.5), ("-1.5D+02", -150), ("-1.0-100", -1e-100), ("-Inf", -np.inf)],
+    [
+        ("step 1\n -2.5 \n\n", -2.5),
+        ("-1.5D+02", -150),
+        ("-1.0+100", -1e100),
+        ("-1.0-100 2.5D+00", (-1e-100, 2.5)),
+        ("-12.500-13.250 2*3.0", (-12.5, -13.25, 3, 3)),
+        ("-20\r-15\r-12.5\n", -12.5),
+        ("1MODEL\n STEP 1\n0  -12.5000\n", -12.5),
+        ("-Inf", -np.inf),
+    ],
 )
 def test_the_last_line_is_the_value(printed, value):
     assert Command(["printf", "%s", printed])([0.0]) == value
@@ -73,9 +82,11 @@ def test_a_long_fortran_line_gives_every_number(tmp_path, compiler):
 
     with warnings.catch_warnings(action="error"):
         assert numbers("*") == numbers("(*(ES25.16E3))") == FRACTIONS
-    for form in "(3ES25.16)", "(5D24.17)", "(4ES23.16)":
-        with pytest.warns(leapfit.LeapfitWarning, match="read as one line that wrapped"):
-            assert numbers(form) == FRACTIONS
+    for form in "(3ES25.16)", "(5D24.17)", "(4ES23.16)", "(3ES26.17)":
+        with pytest.raises(leapfit.ModelError, match="one line that wrapped"):
+            numbers(form)
+        whole = Command([tmp_path / "model", form], shape=23)([1.5, 2.5, 3.5])
+        assert whole[3:] == FRACTIONS
 
 
 def columns(*rows, form="{:19.14f}     "):
@@ -84,22 +95,35 @@ def columns(*rows, form="{:19.14f}     "):
 
 
 @pytest.mark.parametrize(
-    ("printed", "numbers", "warning"),
+    ("printed", "numbers"),
     [
-        ("start\n" + columns([-1, 2, 3], [4, 5, 6], [7]), (-1, 2, 3, 4, 5, 6, 7), "one line that"),
-        (columns([-1, 2, 3], [4, 5]).replace("\n", "\r\n"), (-1, 2, 3, 4, 5), "one line that"),
-        (columns([1, 2, 3], [-4], form="{:21.16f}     "), -4, "Only the last"),
-        (columns([1, 2, 3], [], [-4]), -4, None),
-        (columns([1, 2], [-4]), -4, None),
-        (columns([7, 8, 9], [-4]), -4, None),  # the parameters
-        ("       1     0.5     0.2\n    -4.0\n", -4, None),
-        ("0.1 0.2 0.3\n0.4 0.5 0.6\n", (0.4, 0.5, 0.6), None),
+        (columns([1, 2, 3], [-4], form="{:21.16f}     "), -4),  # gfortran's, which never wraps
+        (columns([1, 2, 3], [], [-4]), -4),
+        (columns([1, 2], [-4]), -4),
+        (columns([7, 8, 9], [-4]), -4),  # the parameters
+        ("       1     0.5     0.2\n    -4.0\n", -4),
+        ("0.1 0.2 0.3\n0.4 0.5 0.6\n", (0.4, 0.5, 0.6)),
     ],
 )
-def test_a_wrapped_line_is_told_from_a_log(printed, numbers, warning):
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        assert Command(["printf", "%s", printed])([7, 8, 9]) == numbers
-    assert [warning in str(each.message) for each in caught] == [True] * bool(warning)
+def test_the_last_line_of_a_log_is_read(printed, numbers):
+    assert Command(["printf", "%s", printed])([7, 8, 9]) == numbers
+
+
+@pytest.mark.parametrize(
+    ("printed", "message"),
+    [
+        ("start\n" + columns([-1, 2, 3], [4, 5, 6], [7]), "give shape=7"),
+        (columns([-1, 2, 3], [4, 5]).replace("\n", "\r\n"), "give shape=5"),
+        (columns([-9, 2, 3], [-5, 2, 1], [-4, 2, 0], form="{:10.4f}"), "a log of iterations"),
+        ("  -1.500-101", "one number with an exponent, or two"),
+        ("  -1.500******", "asterisks"),
+        ("0  -12.5000", "carriage control"),
+        ("-2,5", "not with the log-density"),
+    ],
+)
+def test_a_last_line_that_reads_in_two_ways_is_a_failure(printed, message):
+    with pytest.raises(leapfit.ModelError, match=message):
+        Command(["printf", "%s", printed])([7, 8, 9])
 
 
 def test_a_line_of_megabytes_is_read_whole():

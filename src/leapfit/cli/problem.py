@@ -52,6 +52,9 @@ def read_problem(
     space = _space(settings, bool(bounds or priors), source)
     if bounds or "prior_transform" not in settings:
         pairs = dict(enumerate(zip(space.low, space.high, strict=True)))
+        written = ordered_bounds(settings.get("bounds"), space.names)
+        if isinstance(written, list) and len(written) == space.dim:  # `fixed = 3` stays an int
+            pairs |= {int(i): written[i] for i in np.flatnonzero(space.fixed)}
         settings["bounds"] = list((pairs | parse_bounds(bounds, space.names)).values())
     for name, text in split_pairs(priors, "--prior", "'mass=lognorm(0.5, scale=2)'"):
         name = space.names[find(name, space.names, "parameter")]

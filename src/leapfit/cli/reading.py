@@ -77,6 +77,8 @@ def parse_bounds(entries: Sequence[str], names: Sequence[str]) -> dict[int, tupl
         try:
             low, high = ends.split(":")
             pair = float(low or -math.inf), float(high or math.inf)
+            if low == high and low.lstrip("+-").isdigit():  # a program is then sent no point
+                pair = int(low), int(low)
         except ValueError:
             name = ""
         if not name:

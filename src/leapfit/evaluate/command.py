@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import numbers
 import os
 import re
 import shlex
@@ -21,9 +22,11 @@ from numpy.typing import ArrayLike
 from ..core.errors import InputError, LeapfitWarning
 from .blackbox import CallFailed, one_point
 from .environment import mpi_membership
-from .output_table import OutputTable, Unreadable
-from .printed import NO_WRAPPING, NotNumbers, read_numbers
+from .fields import Unreadable
+from .output_table import OutputTable
+from .printed import NO_WRAPPING, read_last_line, stop_message
 from .processes import allow_for_shutdown, describe_exit, kill_family
+from .rounding import rounding_faults
 from .template import DoesNotFit, Template
 
 # A worker sets this variable, so that the folder of a call that it was killed in can be found.
@@ -32,6 +35,7 @@ FOLDER_PREFIX = "LEAPFIT_FOLDER_PREFIX"
 _PLACEHOLDER = re.compile(r"\{(input|output|seed)\}")
 _TEMPLATE_SUFFIXES = (".tpl", ".tmpl", ".template")
 _TAIL_BYTES = 2**20
+_MOST_ROUNDING = 1e-3  # relative, for calls whose draws are not seen
 _QUOTED, _KEPT = 300, 8_000  # characters of standard error in a failure's message and traceback
 
 PathLike = str | os.PathLike[str]
@@ -98,6 +102,7 @@ class Command:
                 "would be read as a result. Have the program write another file."
             )
         self._names: tuple[str, ...] | None = None
+        self._reals: frozenset[str] | None = None  # which keep their point when they are whole
         self._is_simulator = False
 
     def __call__(self, x: Parameters, rng: np.random.Generator | None = None) -> Any:
@@ -130,6 +135,14 @@ class Command:
         model = copy.copy(self)
         model._names, model._is_simulator = tuple(names), simulator
         return model
+
+    def _with_reals(self, names: Sequence[str]) -> Self:
+        model = copy.copy(self)
+        model._reals = frozenset(names)
+        return model
+
+    def _rounding_faults(self, names: Sequence[str], draws: np.ndarray) -> tuple[str, ...]:
+        return rounding_faults(self._templates.values(), names, draws)
 
     def _placed(self, names: Sequence[str]) -> list[str]:
         """Those of the names that a template has a placeholder for."""
@@ -178,19 +191,48 @@ class Command:
                 allow_for_shutdown(status)
                 kind = "crash" if status < 0 else "exception"
                 raise self._failure(kind, describe_exit(status), root)
+            # A wrapper may have sent standard error to standard output.
+            ending = _tail(root / "stdout").rpartition("\n")[2]
+            if message := stop_message(f"{_tail(root / 'stderr')}\n{ending}"):
+                problem = (
+                    f"gave up with STOP {message[:_QUOTED]!r}. If that is how it ends well, run it "
+                    "as ['sh', '-c', 'PROGRAM 2> errors']"
+                )
+                raise self._failure("exception", problem, root)
             yield root, point
 
     def _named(self, x: Parameters) -> tuple[list[float], Sequence[str]]:
+        """The values, of which those to be written with no point are ints; and any names."""
         if isinstance(x, Mapping):
             self._check_placeholders(list(x), simulator=False)
-            return one_point(list(x.values()), "Command"), list(x)
-        point = one_point(x, "Command")
-        if self._templates and len(self._names or ()) != len(point):
-            raise InputError(
-                "A Command with a template needs the name of each parameter. Pass it to sample "
-                "itself, or call it with a dict, such as {'rate': x[0]}."
-            )
-        return point, self._names or ()
+            point, names = one_point(list(x.values()), "Command"), tuple(x)
+            is_real = [not isinstance(value, numbers.Integral) for value in x.values()]
+            self._warn_of_rounding(dict(zip(names, point, strict=True)))
+        else:
+            point, names = one_point(x, "Command"), self._names or ()
+            if self._templates and len(names) != len(point):
+                raise InputError(
+                    "A Command with a template needs the name of each parameter. Pass it to "
+                    "sample itself, or call it with a dict, such as {'rate': x[0]}."
+                )
+            is_real = [name in (self._reals or ()) for name in names] or [False] * len(point)
+        pairs = zip(point, is_real, strict=True)
+        # Beyond 2**53 every float is whole, and none is meant as a count.
+        return [v if real or v % 1 or abs(v) > 2**53 else int(v) for v, real in pairs], names
+
+    def _warn_of_rounding(self, values: Mapping[str, float]) -> None:
+        """A run judges this by its draws, but not for a Command inside a function of the user's."""
+        for place in (p for each in self._templates.values() for p in each.placeholders([*values])):
+            value = values[place.name]
+            with contextlib.suppress(DoesNotFit):  # which fails the call
+                if abs(float(place.written(value)) - value) > _MOST_ROUNDING * abs(value):
+                    warnings.warn(
+                        f"{place} rounds values by more than {_MOST_ROUNDING:.1%}. Give it more "
+                        "digits, or pass the Command itself to sample, which checks the rounding "
+                        "against the posterior's width.",
+                        LeapfitWarning,
+                        stacklevel=1,
+                    )
 
     def _furnish(self, folder: Path) -> None:
         folder.mkdir()
@@ -239,10 +281,9 @@ class Command:
         if file or table != OutputTable():
             return self._read(root, file, table.single_line)
         try:
-            return read_numbers(self._written(root, None), point)
-        except NotNumbers as line:
-            problem = f"ended its output with {str(line)[-_QUOTED:]!r}, not with the log-density"
-            raise self._failure("exception", problem, root) from None
+            return read_last_line(self._written(root, None), point)
+        except Unreadable as problem:
+            raise self._failure("exception", str(problem), root) from None
 
     def _read(self, root: Path, file: Path | None, parse: Callable[[str], Any]) -> Any:
         try:

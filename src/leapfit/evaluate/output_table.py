@@ -6,36 +6,38 @@ import dataclasses
 import math
 import operator
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ..core.errors import InputError
-
-_OVERFLOW = float("nan")  # Fortran's asterisks; told from other NaN by its identity
-_MOST_HEADINGS = 4  # lines of text after a marker; numbers further on are of something else
-
-_LETTER_OR_DIGIT = re.compile(r"[^\W_]")
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eEdD]?[-+]\d+|[eEdD]\d+)?")
-_EXPONENT = re.compile(r"(?<=[\d.])(?:[dD]|(?=[+-]\d{3}$))")
-# A minus sign, or asterisks, may fill a field up to the one before.
-_FIELD_BORDER = re.compile(
-    r"(?<=[\d.])(?=-\d*\.|\*\*|-Inf)|(?<=\*\*)(?=[-\d.])|(?<=[eEdD][+-]\d\d)(?=-)"
+from .blocks import (
+    LETTER_OR_DIGIT,
+    MOST_HEADINGS,
+    Row,
+    blocks,
+    has_plain_row,
+    headings_above,
+    is_doubtful,
+    is_table,
+    overflowed_line,
+    row_at,
 )
-_OTHER_NAN = re.compile(r"NA|[-+]?(?:(?i:nan)(?:[QS]|\(\w*\))|1\.#(?:IND|[QS]NAN)\S*)")
-_REPEAT = re.compile(r"(\d+)\*([^*]+)")  # list-directed output may write 3*0.5
-_RUN_TOGETHER = re.compile(r"(?<!\S)[-\d]*\.[-+\dEeDd]+\.\d[-+.\dEeDd]*(?!\S)")
-_ONLY_DIGITS_AND_SIGNS = re.compile(r"[-+\d.,;|*EeDd\s]+")
-
-
-class Unreadable(ValueError):
-    """Says what the program did, and the remedy."""
-
-
-class _Row(NamedTuple):
-    line: int  # counted from 0
-    numbers: list[float]
+from .fields import (
+    Field,
+    Formats,
+    Unreadable,
+    explain,
+    is_bare_exponent,
+    is_name,
+    is_separated,
+    is_spoilt,
+    read_bare_exponent,
+    split_fields,
+    without_carriage_control,
+)
+from .markers import last_words, marked_line, pattern_of, quote
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,7 +81,7 @@ class OutputTable:
         rows = (is_plain and self._rows_of_marker(lines)) or self._rows(lines)
         if self.columns is None and re.search(r"\d,\d", lines[rows[0].line]):
             raise Unreadable(
-                f"wrote a comma between digits in {_quote(lines, rows[0].line)}. Have it write a "
+                f"wrote a comma between digits in {quote(lines, rows[0].line)}. Have it write a "
                 "decimal point, or give columns= if the comma parts two numbers"
             )
         if self.shape is None and len(rows) > 1:
@@ -89,86 +91,207 @@ class OutputTable:
             )
         return self._values(lines, rows).ravel().tolist()
 
-    def _values(self, lines: list[str], rows: list[_Row]) -> np.ndarray:
-        # Places are chosen, not values, so that an overflow counts only where it is wanted.
-        places = self._chosen(self._arranged(rows), lines[: rows[0].line])
-        numbers = [number for row in rows for number in row.numbers]
-        values = np.array(numbers)[places]
-        if any(numbers[place] is _OVERFLOW for place in places[np.isnan(values)]):
-            raise Unreadable("wrote asterisks for a number too wide for its format. Widen that")
-        return values
+    @property
+    def _count(self) -> int | None:
+        """Of the fields, if `shape` says it. No misreading can then keep the count."""
+        sizes = _listed(self.shape)
+        return math.prod(sizes) if sizes and -1 not in sizes else None
 
-    def _rows(self, lines: list[str]) -> list[_Row]:
-        start = 0 if self.after is None else _marked_line(lines, self.after) + 1
-        rows, end = self._rows_of_marker(lines), len(lines)
+    def _rows(self, lines: list[str]) -> list[Row]:
+        start = 0 if self.after is None else marked_line(lines, self.after) + 1
+        beside, end = self._rows_of_marker(lines), len(lines)
         if self.until is not None:
-            until = _whole_words(self.until)
+            until = pattern_of(self.until)
             end = next((i for i in range(start, end) if until.search(lines[i])), -1)
             if end < 0:
-                raise Unreadable(f"did not write {self.until!r}. {_last_words(lines)}")
-            blocks = list(_blocks(lines, start, end))
-            rows += [row for block in blocks for row in block]
-        elif self.after is None:
-            blocks = list(_blocks(lines, start, end))
-            if len(blocks) > 1:
-                first, second = (_quote(lines, block[0].line) for block in (blocks[0], blocks[-1]))
-                raise Unreadable(
-                    f"wrote numbers in {len(blocks)} places, the first at {first} and the last at "
-                    f"{second}. Give the text just above those that are wanted as after="
-                )
-            rows = blocks[0] if blocks else []
-        elif rows:
-            rows += self._continuation(lines, start)
+                raise Unreadable(f"did not write {self.until!r}. {last_words(lines)}")
+            below = self._all_pages(lines, start, end)
+        elif beside:
+            below = self._continuation(lines, start)
         else:
-            rows = next(_blocks(lines, start, end), [])
-            headings = lines[start : rows[0].line] if rows else []
-            if sum(bool(_LETTER_OR_DIGIT.search(line)) for line in headings) > _MOST_HEADINGS:
-                raise Unreadable(
-                    f"wrote no numbers soon after {self.after!r}: the next are at "
-                    f"{_quote(lines, rows[0].line)}. If they are wanted, give nearer text as after="
-                )
-        if not rows:
+            below = self._one_table(lines, start)
+        if not (rows := beside + below):
             where = "" if self.after is None else f" after {self.after!r}"
-            raise Unreadable(f"wrote no line of numbers{where}. {_last_words(lines)}")
+            named = next(blocks(lines, start, end), None) if self.columns is None else None
+            hint = " If its rows hold names or dates, give columns=." if named else ""
+            raise Unreadable(f"wrote no line of numbers{where}.{hint} {last_words(lines)}")
+        if self._count is None and (line := overflowed_line(lines, rows, start, end)) is not None:
+            raise Unreadable(
+                f"wrote asterisks for a whole row in {quote(lines, line)}. Widen its format; or, "
+                "if that is a ruled line, give the table's full shape="
+            )
         if self.until is None:
             start, end = start or max(rows[0].line - 1, 0), min(end, rows[-1].line + 2)
         _check_passed_over(lines, rows, start, end)
         return rows
 
-    def _rows_of_marker(self, lines: list[str]) -> list[_Row]:
+    def _tables(self, lines: list[str], start: int, end: int) -> list[list[Row]]:
+        """Rows with names in them make a table only if `columns` can leave the names out."""
+        found = list(blocks(lines, start, end))
+        if self.columns is None:
+            return [_without_remarks(lines, each) for each in found if has_plain_row(each)]
+        tables = [block for block in found if is_table(lines, block)]
+        if any(isinstance(column, str) for column in _listed(self.columns)):
+            headed = [block for block in found if self._has_headings(lines, block)]
+            # A table's heading is also within reach of a remark just below it.
+            headed = [block for block in headed if is_table(lines, block)] or headed[:1]
+            tables = [block for block in found if has_plain_row(block) or block in headed]
+        return tables or found
+
+    def _has_headings(self, lines: list[str], block: list[Row]) -> bool:
+        wanted = {column for column in _listed(self.columns) if isinstance(column, str)}
+        widths = {len(block[0].fields), len(block[0].with_names_joined().fields)}
+        return any(
+            len(headings) in widths and wanted <= set(headings)
+            for headings in headings_above(lines, block[0].line)
+        )
+
+    def _one_table(self, lines: list[str], start: int) -> list[Row]:
+        if not (tables := self._tables(lines, start, len(lines))):
+            return []
+        rows, plain = tables[0], next(filter(has_plain_row, tables), tables[0])
+        is_by_index = not any(isinstance(column, str) for column in _listed(self.columns))
+        if self.after is None:
+            rival = tables[-1]
+        else:
+            if _texts_between(lines, start, rows[0].line) > MOST_HEADINGS:
+                raise Unreadable(
+                    f"wrote no numbers soon after {self.after!r}: the next are at "
+                    f"{quote(lines, rows[0].line)}. If they are wanted, give nearer text as after="
+                )
+            # What looks like rows with names may be the headings of a table just below.
+            is_near = _texts_between(lines, start, plain[0].line) <= MOST_HEADINGS
+            rival = plain if is_by_index and is_near else rows
+        if rival is not rows:
+            raise Unreadable(
+                f"wrote numbers in {len(tables)} places, among them {quote(lines, rows[0].line)} "
+                f"and {quote(lines, rival[0].line)}. Give the text just above those that are "
+                "wanted as after=, and that below them as until="
+            )
+        self._check_ends(lines, rows)
+        return rows
+
+    def _all_pages(self, lines: list[str], start: int, end: int) -> list[Row]:
+        tables = self._tables(lines, start, end)
+        if tables and any(row.is_named for row in tables[0]):  # later pages may have no headings
+            width = len(tables[0][-1].with_names_joined().fields)
+            tables = [
+                block
+                for block in blocks(lines, tables[0][0].line, end)
+                if has_plain_row(block) or len(block[-1].with_names_joined().fields) == width
+            ]
+        rows = [row for table in tables for row in table]
+        for table in tables:
+            self._check_ends(lines, table, rows)
+        return rows
+
+    def _check_ends(self, lines: list[str], table: list[Row], rows: Sequence[Row] = ()) -> None:
+        for row in (table[0], table[-1]) if self._count is None else ():
+            others = [other for other in rows or table if other is not row]
+            if is_doubtful(lines, row, others):
+                raise Unreadable(
+                    f"wrote {quote(lines, row.line)}, which may be a row of the table or a remark. "
+                    "If it is a row, give the table's full shape=; if not, give its text as "
+                    "after= or until="
+                )
+
+    def _rows_of_marker(self, lines: list[str]) -> list[Row]:
         """The numbers that follow the marker on its own line, as in 'ENERGY = 1.5 eV'."""
         if self.after is None:
             return []
-        line = _marked_line(lines, self.after)
-        rest, numbers = _whole_words(self.after).split(lines[line], maxsplit=1)[1], []
+        line = marked_line(lines, self.after)
+        rest = pattern_of(self.after).split(lines[line])[-1]
         is_equation = self.after.rstrip().endswith("=") or rest.lstrip().startswith("=")
-        for word in _FIELD_BORDER.sub(" ", rest.lstrip(" \t=:")).split():
-            if (some := _numbers(word)) is not None:
-                numbers += some
-            elif word.startswith("=") if numbers else is_equation:
+        fields: list[Field] = []
+        for word in rest.lstrip(" \t=:").split():
+            if not any(map(is_name, some := split_fields(word))):
+                fields += some
+            elif word.startswith("=") if fields else is_equation:
                 raise Unreadable(
-                    f"wrote no plain value after {self.after!r} in {_quote(lines, line)}. Check "
+                    f"wrote no plain value after {self.after!r} in {quote(lines, line)}. Check "
                     "its input, and that after= is the text just before the value"
                 )
             else:
                 break
         is_decoration = not rest.strip("* \t") and lines[line].lstrip().startswith("*")
-        return [_Row(line, numbers)] if numbers and not is_decoration else []
+        return [Row(line, fields)] if fields and not is_decoration else []
 
-    def _continuation(self, lines: list[str], start: int) -> list[_Row]:
-        following = (i for i in range(start, len(lines)) if _LETTER_OR_DIGIT.search(lines[i]))
-        if (line := next(following, None)) is None or _row(lines, line) is None:
+    def _continuation(self, lines: list[str], start: int) -> list[Row]:
+        following = (i for i in range(start, len(lines)) if LETTER_OR_DIGIT.search(lines[i]))
+        line = next(following, None)
+        if line is None or (row := row_at(lines, line)) is None or row.is_named:
             return []
         if self.shape is None:
             raise Unreadable(
-                f"wrote numbers both beside {self.after!r} and below it, at {_quote(lines, line)}. "
+                f"wrote numbers both beside {self.after!r} and below it, at {quote(lines, line)}. "
                 "Give shape=-1 to read them all, or the whole heading as after="
             )
-        return next(_blocks(lines, line, len(lines)))
+        return _without_remarks(lines, next(blocks(lines, line, len(lines))))
 
-    def _arranged(self, rows: list[_Row]) -> np.ndarray:
-        """The place of each number in reading order."""
-        places = np.arange(sum(len(row.numbers) for row in rows))
+    def _values(self, lines: list[str], rows: list[Row]) -> np.ndarray:
+        if not any(str in map(type, row.fields) for row in rows):
+            places = self._chosen(self._arranged(rows), lines, rows)
+            return np.array([field for row in rows for field in row.fields])[places]
+        rows = self._with_exponents_read(lines, rows)
+        if self.columns is not None and self.shape is None and not self._fits(lines, rows):
+            rows = [row.with_names_joined() for row in rows]
+        self._check_spoilt(lines, rows)
+        # Places are chosen, not values, so that what is no number counts only where it is wanted.
+        places = self._chosen(self._arranged(rows), lines, rows)
+        fields = [(field, row.line) for row in rows for field in row.fields]
+        for field, line in (fields[place] for place in places.flat):
+            if isinstance(field, str):
+                raise explain(field, quote(lines, line))
+        return np.array([fields[place][0] for place in places.flat]).reshape(places.shape)
+
+    def _fits(self, lines: list[str], rows: list[Row]) -> bool:
+        """Whether each word of a name has a column of its own."""
+        width, columns = len(rows[0].fields), _listed(self.columns)
+        return all(len(row.fields) == width for row in rows) and all(
+            any(len(each) == width and name in each for each in headings_above(lines, rows[0].line))
+            for name in columns
+            if isinstance(name, str)
+        )
+
+    def _with_exponents_read(self, lines: list[str], rows: list[Row]) -> list[Row]:
+        if not (doubts := sum(is_bare_exponent(field) for row in rows for field in row.fields)):
+            return rows
+        formats = Formats([lines[row.line] for row in rows])
+        count = sum(len(row.fields) for row in rows)
+        by_count = {count: True, count + doubts: False}.get(self._count or 0)
+
+        def read(field: Any, line: int) -> list[Field]:
+            if not is_bare_exponent(field):
+                return [field]
+            as_one = formats.is_one_number(field, lines[line]) if by_count is None else by_count
+            return [field] if as_one is None else read_bare_exponent(field, as_one)
+
+        return [
+            row._replace(fields=[each for field in row.fields for each in read(field, row.line)])
+            for row in rows
+        ]
+
+    def _check_spoilt(self, lines: list[str], rows: list[Row]) -> None:
+        """A spoilt field may hide several, so something else must vouch for the columns."""
+        sound = {len(row.fields) for row in rows if not any(map(is_spoilt, row.fields))}
+        columns = _listed(self.columns)
+        for row in rows:
+            if (first := next(filter(is_spoilt, row.fields), None)) is None:
+                continue
+            if self.shape is None:
+                is_vouched = (
+                    len(row.fields) in sound
+                    or (not sound and self._has_headings(lines, rows) and str in map(type, columns))
+                    or (not sound and all(_is_left_of(row.fields.index(first), c) for c in columns))
+                )
+            else:
+                is_vouched = self._count == sum(len(each.fields) for each in rows)
+            if not (columns and is_vouched):
+                raise explain(first, quote(lines, row.line))
+
+    def _arranged(self, rows: list[Row]) -> np.ndarray:
+        """The place of each field in reading order."""
+        places = np.arange(sum(len(row.fields) for row in rows))
         if self.shape is not None:
             try:
                 return places.reshape(self.shape)
@@ -179,24 +302,26 @@ class OutputTable:
                     "ran to the end, and after= and until="
                 ) from None
         for row in rows:
-            if len(row.numbers) != len(rows[0].numbers):
+            if len(row.fields) != len(rows[0].fields):
                 raise Unreadable(
-                    f"wrote {len(rows[0].numbers)} numbers in line {rows[0].line + 1} and "
-                    f"{len(row.numbers)} in line {row.line + 1}. If its lines wrap, give shape=, "
+                    f"wrote {len(rows[0].fields)} numbers in line {rows[0].line + 1} and "
+                    f"{len(row.fields)} in line {row.line + 1}. If its lines wrap, give shape=, "
                     "such as -1 for one long row; otherwise mark the table with after= and until="
                 )
-        is_flat = self.columns is None and 1 in (len(rows), len(rows[0].numbers))
+        is_flat = self.columns is None and 1 in (len(rows), len(rows[0].fields))
         return places if is_flat else places.reshape(len(rows), -1)
 
-    def _chosen(self, table: np.ndarray, above: list[str]) -> np.ndarray:
+    def _chosen(self, table: np.ndarray, lines: list[str], rows: list[Row]) -> np.ndarray:
         if self.columns is None:
             return np.atleast_1d(table)
-        indices = [_column(each, above, table.shape[1]) for each in _listed(self.columns)]
+        width = table.shape[1]
+        indices = [_column(each, lines, rows[0].line, width) for each in _listed(self.columns)]
         return table[:, indices if np.ndim(self.columns) else indices[0]]
 
 
 def _lines(text: str) -> list[str]:
-    return text.split("\n")  # as an editor counts them: splitlines also breaks at form feeds
+    # As an editor counts them: splitlines also breaks at form feeds.
+    return without_carriage_control(text.split("\n"))
 
 
 def _listed(value: Any) -> list[Any]:
@@ -206,138 +331,49 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if is_many else [value]
 
 
-def _marked_line(lines: list[str], marker: str) -> int:
-    """The last with the marker, provided that the others are earlier rounds of the same line."""
-    pattern = _whole_words(marker)
-    marked = [i for i, line in enumerate(lines) if marker in line and pattern.search(line)]
-    wordings = {_wording(lines[i]): i for i in marked}
-    if not wordings:
-        raise Unreadable(f"did not write {marker!r}. {_last_words(lines)}")
-    if len(wordings) == 1:
-        return next(iter(wordings.values()))
-    # 'END OF RESULTS' is no rival to 'RESULTS', but a later 'RESULTS ARE INVALID' is.
-    words = _wording(marker)
-    exact = wordings.get(words)
-    if exact is None or any(i > exact and w[: len(words)] == words for w, i in wordings.items()):
-        first, second, *_ = (_quote(lines, line) for line in wordings.values())
-        raise Unreadable(f"wrote {marker!r} in {first} and in {second}. Give more text as after=")
-    return exact
+def _is_left_of(place: int, column: str | int) -> bool:
+    return not isinstance(column, str) and 0 <= column < place
 
 
-def _whole_words(marker: str) -> re.Pattern[str]:
-    """So that 'Y1' is not found in 'Y10'."""
-    start, end = r"(?<!\w)" * marker[0].isalnum(), r"(?!\w|\.\d)" * marker[-1].isalnum()
-    return re.compile(start + re.escape(marker) + end)
+def _texts_between(lines: list[str], start: int, end: int) -> int:
+    return sum(bool(LETTER_OR_DIGIT.search(line)) for line in lines[start:end])
 
 
-def _wording(line: str) -> tuple[str, ...]:
-    """Its words, without the numbers. Asterisks or NaN must not make an earlier round the last."""
-    words = re.findall(r"[^\W\d_]+", _NUMBER.sub(" ", line))
-    return tuple(word for word in words if _numbers(word) is None)
+def _without_remarks(lines: list[str], block: list[Row]) -> list[Row]:
+    """Where no names are expected, a line such as `Mesh 40` is text."""
+    plain = [row for row in block if not row.is_named]
+    if len(plain) == len(block):
+        return block
+    return [row for row in block if not is_doubtful(lines, row, plain)]
 
 
-def _blocks(lines: list[str], start: int, end: int) -> Iterator[list[_Row]]:
-    """Text ends a block. Empty and ruled lines do so only if the number of columns changes."""
-    block: list[_Row] = []
-    for line in range(start, end):
-        if (numbers := _row(lines, line)) is None:
-            if block and _LETTER_OR_DIGIT.search(lines[line]):
-                yield block
-                block = []
-            continue
-        if block and block[-1].line < line - 1 and len(numbers) != len(block[0].numbers):
-            yield block
-            block = []
-        block.append(_Row(line, numbers))
-    if block:
-        yield block
-
-
-def _row(lines: list[str], line: int) -> list[float] | None:
-    text = lines[line]
-    if _LETTER_OR_DIGIT.search(text):
-        return _numbers(text)
-    if set(text.strip()) == {"*"}:
-        # A ruled line, unless it stands in a column of numbers, in a field like theirs.
-        for step in -1, 1:
-            other = line
-            while 0 <= other < len(lines) and lines[other] == text:
-                other += step
-            beside = lines[other] if 0 <= other < len(lines) else ""
-            if len(beside.rstrip()) == len(text.rstrip()) and len(_numbers(beside) or ()) == 1:
-                return [_OVERFLOW]
-    return None
-
-
-def _numbers(text: str) -> list[float] | None:
-    """Those of a line that holds nothing else."""
-    try:
-        if "_" not in text:
-            return list(map(float, text.split())) or None
-    except ValueError:
-        pass
-    if separator := next((mark for mark in ";," if mark in text), None):
-        fields = text.rstrip().removesuffix(separator).split(separator)
-        words = [field.strip() or "NA" for field in fields]
-    else:
-        words = _FIELD_BORDER.sub(" ", text.replace("|", " ")).split()
-    numbers: list[float] = []
-    for word in words:
-        repeat = _REPEAT.fullmatch(word)
-        if (number := _number(repeat[2] if repeat else word)) is None:
-            return None
-        numbers += [number] * (int(repeat[1]) if repeat else 1)
-    return numbers or None
-
-
-def _number(word: str) -> float | None:
-    if _OTHER_NAN.fullmatch(word):
-        return math.nan
-    if set(word) == {"*"} and len(word) > 1:
-        return _OVERFLOW
-    try:
-        return None if "_" in word else float(_EXPONENT.sub("e", word) if "." in word else word)
-    except ValueError:
-        return None
-
-
-def _check_passed_over(lines: list[str], rows: list[_Row], start: int, end: int) -> None:
+def _check_passed_over(lines: list[str], rows: list[Row], start: int, end: int) -> None:
     """A row that cannot be read must not pass for text, and so shorten the table."""
-    read, width = {row.line for row in rows}, len(rows[0].numbers)
+    read, last = {row.line for row in rows}, rows[-1]
+    width, is_listed = len(last.fields), is_separated(lines[last.line])
     for line in (line for line in range(start, end) if line not in read):
         text = lines[line]
-        words = text.replace(",", " ").split()
-        if _RUN_TOGETHER.search(text) and _ONLY_DIGITS_AND_SIGNS.fullmatch(text):
-            raise Unreadable(f"ran numbers together in {_quote(lines, line)}. Widen their format")
-        if width > 1 and len(words) >= width and _numbers(" ".join(words[:width])):
-            raise Unreadable(
-                f"wrote more than numbers in {_quote(lines, line)}. If that is not a row of the "
-                "table, give its text as after= or until="
-            )
+        fields = split_fields(text.replace(",", " ")) if LETTER_OR_DIGIT.search(text) else []
+        is_row = width > 1 and len(fields) >= width and not any(map(is_name, fields[:width]))
+        if last.is_named and line == last.line + 1 and fields:
+            # Such as `WELL3 DRY` or `Well 3 0.5`, with more rows below it or in the rows' own form.
+            below = row_at(lines, line + 1) if line + 1 < len(lines) else None
+            is_like = is_listed and is_separated(text) and len(split_fields(text)) == width
+            is_between = below and below.is_named and len(below.fields) == width <= len(fields)
+            is_row = is_row or (is_like and not row_at(lines, line)) or bool(is_between)
+        if is_row:
+            raise explain("", quote(lines, line))
 
 
-def _column(column: str | int, above: list[str], width: int) -> int:
+def _column(column: str | int, lines: list[str], line: int, width: int) -> int:
     if not isinstance(column, str):
         if not -width <= column < width:
             raise Unreadable(f"wrote {width} columns, so none has the index {column}. Count from 0")
         return operator.index(column)
-    nearest = [line for line in above if _LETTER_OR_DIGIT.search(line)][-_MOST_HEADINGS:]
-    for line in reversed(nearest):
-        text = line.strip().lstrip("#%!").replace("|", " ")
-        words = re.split("[,;]", text) if re.search("[,;]", text) else text.split()
-        headings = [word.strip().strip("\"'") for word in words]
+    for headings in headings_above(lines, line):
         if len(headings) == width and headings.count(column) == 1:
             return headings.index(column)
     raise Unreadable(
         f"wrote no line of {width} headings with {column!r} above its table. Give the column's "
         "index, from 0"
     )
-
-
-def _quote(lines: list[str], line: int) -> str:
-    return f"line {line + 1} ({lines[line].strip()[:80]!r})"
-
-
-def _last_words(lines: list[str]) -> str:
-    last = next((line.strip() for line in reversed(lines) if line.strip()), "")
-    return f"It ended with {last[-200:]!r}. Check its input, and output=, after= and until="

@@ -6,17 +6,54 @@ import re
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ..core.errors import InputError, LeapfitWarning
 
-_FORTRAN = re.compile(r"(I|F|D|G|E[SN]?)([1-9]\d*)(?:\.(\d+)(?:E\d)?)?", re.IGNORECASE)
+_FORTRAN = re.compile(
+    r"(?P<scale>[-+]?\d+P,?)?(?P<letter>I|F|D|G|E[SN]?)(?P<width>[1-9]\d*)"
+    r"(?:\.(?P<decimals>\d+)(?:E\d)?)?",
+    re.IGNORECASE,
+)
 _PYTHON = re.compile(r"[<>^]?[-+ ]?#?(\d*)(?:\.\d+)?([deEfFgG])")
 _LIKE_A_PLACEHOLDER = re.compile(r"(?<![\w$\\])\{[A-Za-z_]\w*(?::[\w.+<>^#-]+)?\}")
-_MOST_ROUNDING = 1e-3  # relative; the program sees a staircase with steps of this size
 
 
 class DoesNotFit(ValueError):
     """A value cannot be written in its field."""
+
+
+class Placeholder(NamedTuple):
+    name: str
+    form: str
+    file: str
+
+    def __str__(self) -> str:
+        return f"{{{self.name}{':' * bool(self.form)}{self.form}}} in {self.file}"
+
+    def written(self, value: float) -> str:
+        """Without a format, an int has no point, and a float always has one."""
+        if not self.form:
+            return _with_point(repr(value)) if isinstance(value, float) else str(value)
+        if fortran := _FORTRAN.fullmatch(self.form):
+            width, is_whole = int(fortran["width"]), fortran["letter"] in "Ii"
+        else:
+            python = _PYTHON.fullmatch(self.form)
+            assert python is not None
+            width, is_whole = int(python[1] or 0), python[2] == "d"
+        if is_whole and value % 1:
+            raise DoesNotFit(f"{self} takes a whole number, not {value!r}. Give it a real format.")
+        if is_whole:
+            text = format(int(value), f"{width}d" if fortran else self.form)
+        elif not fortran:
+            text = format(value, self.form)
+        elif fortran["letter"] in "Ff" and not fortran["scale"]:
+            text = _fixed_point(value, width, int(fortran["decimals"] or 0))
+        else:
+            text = _with_exponent(value, width)
+        if width and len(text) > width:
+            raise DoesNotFit(f"{value!r} does not fit {self}. Widen the field, or give bounds.")
+        return text
 
 
 class Template:
@@ -50,53 +87,29 @@ class Template:
             )
         return {match[1] for match in pattern.finditer(self._text)}
 
+    def placeholders(self, names: Sequence[str]) -> list[Placeholder]:
+        return [*map(self._placeholder, _placeholders(names).finditer(self._text))]
+
     def filled(self, values: Mapping[str, float]) -> bytes:
         def field(match: re.Match[str]) -> str:
-            value, place = values[match[1]], f"{match[0]} in {self.name}"
-            text = _written(value, match[2] or "", place)
-            if abs(float(text) - value) > _MOST_ROUNDING * abs(value):
-                warnings.warn(
-                    f"{place} rounds values by more than {_MOST_ROUNDING:.1%}, so the draws are "
-                    "those of a model with steps. Give it more digits, or use other units.",
-                    LeapfitWarning,
-                    stacklevel=1,
-                )
-            return text
+            return self._placeholder(match).written(values[match[1]])
 
         return _placeholders(list(values)).sub(field, self._text).encode(errors="surrogateescape")
+
+    def _placeholder(self, match: re.Match[str]) -> Placeholder:
+        return Placeholder(match[1], match[2] or "", self.name)
 
 
 def _placeholders(names: Sequence[str]) -> re.Pattern[str]:
     return re.compile(rf"\{{({'|'.join(map(re.escape, names))})(?::([^{{}}\n]*))?\}}")
 
 
-def _written(value: float, form: str, place: str) -> str:
-    if not form:
-        return _with_point(repr(value)) if isinstance(value, float) else str(value)
-    if fortran := _FORTRAN.fullmatch(form):
-        width, is_whole = int(fortran[2]), fortran[1] in "Ii"
-    else:
-        python = _PYTHON.fullmatch(form)
-        assert python is not None
-        width, is_whole = int(python[1] or 0), python[2] == "d"
-    if is_whole and value % 1:
-        raise DoesNotFit(f"{place} takes a whole number, not {value!r}. Give it a real format.")
-    if is_whole:
-        text = format(int(value), f"{width}d" if fortran else form)
-    else:
-        text = _fortran_real(value, width, int(fortran[3] or 0)) if fortran else format(value, form)
-    if width and len(text) > width:
-        raise DoesNotFit(f"{value!r} does not fit {place}. Widen the field, or give bounds.")
-    return text
-
-
-def _fortran_real(value: float, width: int, decimals: int) -> str:
-    """As many digits as fit: on input, F, E, D and G all read any number that has a point.
+def _fixed_point(value: float, width: int, decimals: int) -> str:
+    """As many digits as fit: on input, F reads any number that has a point.
 
     A blank parts the field from the one before, unless the format's own decimals need the room.
     """
-    texts = [f"{value:#.{digits}f}" for digits in range(width)]
-    texts += [re.sub(r"E\+?(-?)0?", r"E\1", f"{value:#.{digits}E}") for digits in range(17)]
+    texts = [f"{value:#.{digits}f}" for digits in range(width)] + _exponential(value)
     texts = [text for text in texts if len(text) < width]
     plain = f"{value:#.{decimals}f}"
     if len(plain) > width:
@@ -104,6 +117,17 @@ def _fortran_real(value: float, width: int, decimals: int) -> str:
     if len(plain) <= width or not texts:
         texts.append(plain)
     return min(texts, key=lambda text: abs(float(text) - value)).rjust(width)
+
+
+def _with_exponent(value: float, width: int) -> str:
+    """Under a scale factor such as 1P, Fortran divides by ten a number that has no exponent."""
+    shortest, *longer = _exponential(value)
+    texts = [shortest, *(text for text in longer if len(text) < width)]
+    return min(texts, key=lambda text: abs(float(text) - value)).rjust(width)
+
+
+def _exponential(value: float) -> list[str]:
+    return [re.sub(r"E\+?(-?)0?", r"E\1", f"{value:#.{digits}E}") for digits in range(17)]
 
 
 def _with_point(text: str) -> str:

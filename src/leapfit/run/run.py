@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -43,6 +44,7 @@ class Model(NamedTuple):
     surrogate: Any = None
     warm_start: Result | None = None
     prior: Prior | None = None  # if the problem has coordinates of its own
+    faults: Callable[[np.ndarray], tuple[str, ...]] | None = None  # of draws in the user's units
 
 
 class Outlook(NamedTuple):
@@ -63,6 +65,7 @@ class Run:
             None if model.log_prior is None else BlackBox(model.log_prior, name="log_prior")
         )
         self._prior, self._costly = model.prior, problem.as_posed.costly
+        self._faults = model.faults
         self._earlier = earlier_run(problem, model.prior, model.warm_start)
         self._compare: Any = model.comparison  # as the method sees it
         if model.comparison and model.prior:
@@ -151,6 +154,9 @@ class Run:
         return [self._outgoing(request) for request in screened if request]
 
     def _end_round(self, state: State, found: Report) -> None:
+        if self._faults:
+            faults = self._faults(self.calls.as_posed().points[found.draws])
+            found = dataclasses.replace(found, faults=found.faults + faults)
         stalled, self.state, self.report = state is self.state, state, found
         self.verdict = judge(self.problem.space, self.calls, found, self.limits.ess)
         self.rounds += 1

@@ -23,6 +23,7 @@ from ..store.writer import open_store
 from ..surrogates.choice import is_kernel_hmc
 from .drive import drive, warn_unless_converged
 from .parts import compare_with, for_run, is_in_user_units
+from .programs import rounding_check, with_whole_numbers
 from .run import Model, Run
 from .same_problem import keep_description, stored_problem
 from .signals import parse_deadline
@@ -124,7 +125,9 @@ def sample(
     else:
         box = BlackBox(for_run(simulator, posed), vectorize=vectorize, name=SIMULATOR)
         comparison = compare_with(log_prob, posed, log_prior, args, kwargs)
-    model = Model(log_prior, comparison, surrogate, warm_start, prior)
+    box.function = with_whole_numbers(box.function, problem, priors, bounds)
+    faults = rounding_check(box.function, problem)
+    model = Model(log_prior, comparison, surrogate, warm_start, prior, faults)
     evaluator = choose_evaluator(box, workers, pool, timeout, problem.noisy)
     if is_kernel_hmc(surrogate) and workers > problem.chains:
         cause = f"Kernel HMC has one call in flight for each of {chains} chains"
