@@ -1,5 +1,6 @@
 """One small problem for all these tests, so that JAX compiles once."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -63,6 +64,14 @@ class Counted:
             self.action()
         self.points.append(tuple(x))
         return self.function(x)
+
+    def beyond(self, result):
+        """The points after those that repeated the result's calls, to check its store."""
+        return list(itertools.dropwhile(set(points(result)).__contains__, self.points))
+
+
+def points(result):
+    return list(map(tuple, result.calls()[list(result.names)].to_numpy()))
 
 
 def press_ctrl_c():

@@ -50,9 +50,12 @@ def test_format_1_goes_on_from_its_calls(tmp_path):
     def log_prob(x):
         return -0.5 * (x[0] - 1) ** 2 + np.cos(x[1]), 2 * x
 
+    def log_prior(x):
+        return -0.1 * x[0] if x[0] < 3 else -np.inf
+
     with pytest.warns(leapfit.LeapfitWarning, match="goes on from its 224 calls"):
         result = leapfit.sample(
-            log_prob, [1, 0], log_prior=lambda x: -0.1 * x[0], chains=4, store=path, ess=300,
+            log_prob, [1, 0], log_prior=log_prior, chains=4, store=path, ess=300,
             progress=False, **problem,
         )  # fmt: skip
     assert result.converged
@@ -63,7 +66,7 @@ def test_format_1_goes_on_from_its_calls(tmp_path):
         .equals(old.calls().iloc[:, :3].reset_index(drop=True))
     )
     np.testing.assert_array_equal(leapfit.load(path).draws, result.draws)
-    assert abs(z_score(result.draws[..., 0], stats.truncnorm(-0.9, np.inf, 0.9).mean())) < 4
+    assert abs(z_score(result.draws[..., 0], stats.truncnorm(-0.9, 2.1, 0.9).mean())) < 4
     np.testing.assert_array_equal(result.draws[:, :24], old.draws)
 
 

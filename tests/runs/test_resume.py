@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
-from runs.cases import Counted, assert_same, gaussian, interrupted, press_ctrl_c, run
+from runs.cases import Counted, assert_same, gaussian, interrupted, points, press_ctrl_c, run
 
 import leapfit
 from leapfit.run.run import Run
@@ -14,10 +14,6 @@ from leapfit.store import codec
 def interrupt(store, at, function=gaussian, **settings):
     with pytest.warns(leapfit.LeapfitWarning, match="interrupted"):
         return interrupted(Counted(function, at, press_ctrl_c), store=store, **settings)
-
-
-def points(result):
-    return list(map(tuple, result.calls()[list(result.names)].to_numpy()))
 
 
 def edit_checkpoint(store, edit):
@@ -41,6 +37,7 @@ def test_a_store_changes_nothing_and_loads_whole(finished, unbroken):
 
 
 def test_a_finished_run_costs_one_call_and_no_write(finished, unbroken):
+    assert_same(run(Counted(), store=finished), unbroken)  # the store learns of the wrapper
     before, counted = finished.read_bytes(), Counted()
     assert_same(run(counted, store=finished), unbroken)
     assert len(counted.points) == 1
@@ -50,10 +47,10 @@ def test_a_finished_run_costs_one_call_and_no_write(finished, unbroken):
 @pytest.mark.parametrize("share", [0, 0.02, 0.3, 0.6, 0.999])
 def test_resuming_repeats_no_call_and_changes_no_draw(store, unbroken, share):
     at = int(share * unbroken.n_evals)
-    assert interrupt(store, at).n_evals == leapfit.load(store).n_evals == at
+    assert (stopped := interrupt(store, at)).n_evals == leapfit.load(store).n_evals == at
     resumed = run(counted := Counted(), store=store, seed=None)
     assert_same(resumed, unbroken)
-    assert counted.points[min(at, 1) :] == points(unbroken)[at:]
+    assert counted.beyond(stopped) == points(unbroken)[at:]
 
 
 def test_resuming_with_walls_failures_and_blobs(store):
@@ -80,22 +77,11 @@ def test_resuming_kernel_hmc(store):
     assert_same(run(store=store, **settings), expected)
 
 
-def test_a_noisy_function_is_not_checked(store):
-    calls = []
-
-    def noisy(x, rng):
-        calls.append(x)
-        return gaussian(x) + 0.1 * rng.normal()
-
-    run(noisy, noisy=True, store=store, max_evals=5)
-    assert run(noisy, noisy=True, store=store, max_evals=30).n_evals == len(calls) > 5
-
-
 def test_a_larger_ess_extends_the_run(finished, unbroken):
     longer = run(counted := Counted(), store=finished, ess=2 * unbroken.ess)
     assert longer.converged
     assert longer.ess >= 2 * unbroken.ess
-    assert points(longer) == points(unbroken) + counted.points[1:]
+    assert points(longer) == points(unbroken) + counted.beyond(unbroken)
     assert_same(leapfit.load(finished), longer)
 
 
@@ -136,7 +122,7 @@ def test_a_mended_start_goes_on(store):
 
 def test_a_model_that_breaks_down_keeps_its_draws_and_goes_on_when_mended(finished, unbroken):
     def expires(x):
-        if len(counted.points) > 10:
+        if len(counted.beyond(unbroken)) > 10:
             raise OSError("licence expired")
         return gaussian(x)
 
@@ -158,16 +144,16 @@ def test_a_round_that_goes_differently_is_kept_and_begun_again(store, unbroken):
     with pytest.warns(leapfit.LeapfitWarning, match="calls are kept"):
         result = run(counted := Counted(), store=store)
     assert result.converged
-    assert points(result) == points(stopped) + counted.points[1:]
+    assert points(result) == points(stopped) + counted.beyond(stopped)
     assert_same(leapfit.load(store), result)
 
 
 def test_rounding_on_another_machine_wastes_no_call(store, unbroken, monkeypatch):
-    interrupt(store, unbroken.n_evals - 5)
+    stopped = interrupt(store, unbroken.n_evals - 5)
     screen = Run._screen
     monkeypatch.setattr(Run, "_screen", lambda run, id, x: screen(run, id, x * (1 + 1e-13)))
     result = run(counted := Counted(), store=store)
-    assert len(counted.points) == 1 + 5
+    assert len(counted.beyond(stopped)) == 5
     np.testing.assert_allclose(result.draws, unbroken.draws, rtol=1e-9)
 
 
@@ -186,7 +172,7 @@ def test_a_state_from_another_version(finished, unbroken, edit):
     with pytest.warns(leapfit.LeapfitWarning, match="another version"):
         longer = run(counted := Counted(), store=finished, ess=500)
     assert longer.converged
-    assert points(longer) == points(unbroken) + counted.points[1:]
+    assert points(longer) == points(unbroken) + counted.beyond(unbroken)
     assert_same(leapfit.load(finished), longer)
 
 

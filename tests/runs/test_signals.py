@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import os
 import signal
 from collections import Counter
@@ -62,15 +63,17 @@ def test_kills_lose_nothing_and_leave_no_orphans(tmp_path, store, unbroken):
 
     with running(tmp_path, 10**6, lambda: len(lines(tmp_path / "begun")) > 100) as process:
         process.kill()
-    again = lines(tmp_path / "begun")[begun + 1 :]  # the first is the check
-    made = Counter(map(str, stored[["x0", "x1"]].to_numpy().tolist())) + Counter(again)
+    made = Counter(map(str, stored[["x0", "x1"]].to_numpy().tolist()))
+    again = lines(tmp_path / "begun")[begun:]
+    again = list(itertools.dropwhile(made.__contains__, again))  # the first are the check
+    made += Counter(again)
     assert made <= Counter(map(str, unbroken.calls()[["x0", "x1"]].to_numpy().tolist()))
     # Each worker has a call in flight, and may have one on its way to the disk.
-    n_stored = leapfit.load(store).n_evals
+    n_stored = (killed := leapfit.load(store)).n_evals
     assert n_stored >= len(stored) + len(again) - 2 * 2
 
     assert_same(run(counted := Counted(), store=store), unbroken)
-    assert len(counted.points) == 1 + unbroken.n_evals - n_stored
+    assert len(counted.beyond(killed)) == unbroken.n_evals - n_stored
 
 
 @pytest.mark.parametrize(

@@ -47,3 +47,7 @@ class Counted:
     def __call__(self, x):
         self.points.append(x.copy())
         return self.function(x)
+
+    def __getstate__(self):
+        """The points are no part of the model, so they do not change its fingerprint."""
+        return vars(self) | {"points": []}

@@ -5,12 +5,14 @@ If calls fail with probability `f(x)`, the draws follow `p (1 - f)`: harmless on
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
 import numpy as np
 from scipy import spatial, stats
 
 from ..core.calls import SAMPLING, Calls
+from ..core.records import Failure
 from ..core.space import Space
 
 _FALSE_ALARM = 1e-4
@@ -33,9 +35,9 @@ def locate_failures(space: Space, calls: Calls) -> tuple[str, ...]:
     if failed.all() or failed.sum() <= max(2, _NEGLIGIBLE_SHARE * len(failed)):
         return ()
     offsets = space.offset(points, space.centre(points))
-    chances = np.array([_differ(column, failed) for column in offsets.T])
-    if min(chances.min() * space.dim, _huddle(offsets, failed)) > _FALSE_ALARM:
+    if chance_of_cluster(offsets, failed) > _FALSE_ALARM:
         return ()
+    chances = np.array([_differ(column, failed) for column in offsets.T])
     where = " and ".join(
         "{} is between {:.4g} and {:.4g}".format(
             space.names[i], *np.quantile(points[failed, i], [0.02, 0.98])
@@ -46,6 +48,17 @@ def locate_failures(space: Space, calls: Calls) -> tuple[str, ...]:
         f"Failed calls cluster inside the posterior, where {where}, so the draws miss that part. "
         "Mend the model there; or, if the density there is truly zero, return -inf.",
     )
+
+
+def chance_of_cluster(offsets: np.ndarray, failed: np.ndarray) -> float:
+    """The p-value for the rows that `failed` lying among the others at random."""
+    along_axes = min(_differ(column, failed) for column in offsets.T) * offsets.shape[1]
+    return min(along_axes, _huddle(offsets, failed))
+
+
+def cause_of(failure: Failure) -> tuple[str, str]:
+    """The same for failures whose messages differ only in their numbers."""
+    return failure.kind, re.sub(r"[-+]?\d[\d.e+-]*", "", failure.message)
 
 
 def _differ(column: np.ndarray, failed: np.ndarray) -> float:

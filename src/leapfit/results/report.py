@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import io
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
@@ -23,6 +22,7 @@ from ..plots.surrogate import LogDensity
 from . import pictures
 from .corner import Choices, corner
 from .exports.files import check_suffix, replacing
+from .failures import cause_of
 from .predictions import predictions
 from .record import RunRecord
 from .summary import digest
@@ -146,7 +146,7 @@ def _faults(run: RunRecord) -> list[Fault]:
     """Failures whose messages differ only in their numbers, commonest first."""
     groups = defaultdict(list)
     for failure in run.failures:
-        groups[failure.kind, re.sub(r"[-+]?\d[\d.e+-]*", "", failure.message)].append(failure)
+        groups[cause_of(failure)].append(failure)
     faults = []
     for first, *others in sorted(groups.values(), key=len, reverse=True):
         pairs = zip(run.names, first.point.tolist(), strict=True)

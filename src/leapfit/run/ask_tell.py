@@ -96,7 +96,7 @@ class Sampler:
         with contextlib.ExitStack() as stack:
             opened = stack.enter_context(open_store(store))
             problem = stored_problem(opened, problem, model, seeded=isinstance(seed, numbers.Real))
-            self._run = run = StoredRun(opened, problem, limits, model)
+            self._run = run = StoredRun(opened, problem, limits, model, None)
             self._names_fit = check_names(self._posed, run.calls)
             run.prepare(None)
             if run.done:

@@ -138,7 +138,7 @@ def sample(
         else:
             opened = stack.enter_context(open_store(store))
             problem = stored_problem(opened, problem, model, seeded=isinstance(seed, numbers.Real))
-            run = StoredRun(opened, problem, limits, model)
+            run = StoredRun(opened, problem, limits, model, box)
         result = drive(run, evaluator, progress, deadline)
         if store is not None and run.done:
             keep_description(opened, problem, limits)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,14 +19,15 @@ from ..core.calls import Calls
 from ..core.errors import LeapfitWarning, ModelError
 from ..core.problem import Problem
 from ..core.records import Answer, Limits, Request
+from ..evaluate.blackbox import BlackBox
 from ..evaluate.evaluator import Evaluator
 from ..results.verdict import Verdict, judge
 from ..store.codec import fields_of
 from ..store.saved import Progress, Saved
 from ..store.writer import Store
 from .checkpoint import Checkpoint, check_surrogate, describe_surrogate, stored_log_q
+from .recheck.recheck import Recheck
 from .run import Model, Run
-from .same_problem import check_function, check_prior
 
 
 class _Diverged(Exception):
@@ -35,7 +37,11 @@ class _Diverged(Exception):
 class StoredRun(Run):
     stored = True
 
-    def __init__(self, store: Store, problem: Problem, limits: Limits, model: Model) -> None:
+    def __init__(
+        self, store: Store, problem: Problem, limits: Limits, model: Model, box: BlackBox | None
+    ) -> None:
+        """`box` is the slow function, unless the user makes the calls."""
+        self._recheck = Recheck(store, problem, model, box)
         super().__init__(problem, limits, model)
         self._store, self._surrogate = store, describe_surrogate(model.surrogate)
         self._brought = self._kind.brought
@@ -44,24 +50,24 @@ class StoredRun(Run):
         self._unreplayed: set[int] = set()
         self._unsent: list[Request] = []
         if saved := store.saved:
-            saved.calls.data = self.calls.data
-            self.calls, self.report = saved.calls, saved.progress.report
-            self.verdict = Verdict(**saved.progress.verdict)
-            if self._comparison and self.calls.outputs and np.isfinite(self.calls.values()).any():
-                self._comparison.layout = self.calls.outputs.layout
+            if self._comparison and saved.calls.outputs and np.isfinite(saved.calls.values()).any():
+                self._comparison.layout = saved.calls.outputs.layout
+            check_surrogate(saved.checkpoint, self._surrogate, store.path)
+            self._recheck.without_calls()
+            self._take_up(saved)
+            # An error, a signal or the clock may end the run before `prepare` has passed them.
+            doubt = "The stored calls have not been confirmed for this model."
+            self.verdict = replace(self.verdict, doubts=(*self.verdict.doubts, doubt))
 
     def prepare(self, evaluator: Evaluator | None) -> None:
         """Begin the store; or check that it is of this very run, and catch up with it."""
-        if (saved := self._store.saved) is None:
+        if self._store.saved is None:
             self._save()
             return
+        mended = self._recheck.with_calls(evaluator)
+        self._take_up(saved := self._store.saved)
         self.widest = None
         self.done = saved.progress.done and saved.progress.limits == self.limits
-        check_surrogate(saved.checkpoint, self._surrogate, self._store.path)
-        check_prior(saved.calls, self._prior, self._log_prior, self._store.path)
-        if evaluator and not self.problem.noisy:
-            repeat = partial(self._repeat, evaluator)
-            check_function(saved.calls.as_posed(), repeat, self._store.path)
         if self.done:
             return
         self._settled = saved.progress.settled
@@ -74,6 +80,12 @@ class StoredRun(Run):
             self.done = True
         else:
             self._warm_up_again(saved)
+            if not mended:
+                self._warn(
+                    f"{self._store.path} was written by another version of leapfit. The run goes "
+                    f"on from its {saved.calls.n_evals:,} calls, after a short warm-up on them.",
+                    stacklevel=5,
+                )
 
     def ask(self) -> list[Request]:
         was_done, unsent, self._unsent = self.done, self._unsent, []
@@ -98,9 +110,10 @@ class StoredRun(Run):
             return partial(stored_log_q, saved.checkpoint, self._brought)
         return super()._log_q()
 
-    def _repeat(self, evaluator: Evaluator, request: Request) -> Answer:
-        (answer,) = (each for some in evaluator.answers([self._outgoing(request)]) for each in some)
-        return self._compared(request, answer)[0]
+    def _take_up(self, saved: Saved) -> None:
+        saved.calls.data = self.calls.data
+        self.calls, self.report = saved.calls, saved.progress.report
+        self.verdict = Verdict(**saved.progress.verdict)
 
     def _end_round(self, *outcome: Any) -> None:
         if self._unreplayed:
@@ -116,7 +129,9 @@ class StoredRun(Run):
         )  # fmt: skip
         verdict = fields_of(self.verdict)
         progress = Progress(self._settled, self.report, verdict, self.limits, self.done)
-        self._store.save(self.problem, progress, self._checkpoint.text(), self.calls, renumbered)
+        model = self._recheck.to_keep(self.calls, self.report, self._settled, self.done)
+        text = self._checkpoint.text()
+        self._store.save(self.problem, progress, text, self.calls, renumbered, model)
 
     def _resume(self, saved: Saved, checkpoint: Checkpoint) -> None:
         self.state, self.rounds = checkpoint.state(self._brought), checkpoint.rounds
@@ -173,10 +188,6 @@ class StoredRun(Run):
         draws = self.report.draws if self.report.draws.size and self.report.exact else None
         self.rounds = len(saved.calls)  # past every round so far, and so past its random numbers
         self._set_round_aside(saved.calls, Unstarted(Findings(inherited=draws)))
-        self._warn(
-            f"{self._store.path} was written by another version of leapfit. The run goes on from "
-            f"its {saved.calls.n_evals:,} calls, after a short warm-up on them."
-        )
 
     def _set_round_aside(self, stored: Calls, state: State) -> None:
         """Keep the round's calls, to learn from, and begin a new round after them."""
@@ -191,9 +202,9 @@ class StoredRun(Run):
         self._begin_round()
         self._save(renumbered=True)
 
-    def _warn(self, message: str) -> None:
+    def _warn(self, message: str, stacklevel: int = 6) -> None:
         if np.isfinite(self.calls.values()).any():  # or else the run never got past x0
-            warnings.warn(message, LeapfitWarning, stacklevel=6)
+            warnings.warn(message, LeapfitWarning, stacklevel=stacklevel)
 
 
 def _slack(points: np.ndarray) -> np.ndarray:

@@ -41,6 +41,7 @@ class Saved:
     progress: Progress
     calls: Calls  # those of the unfinished round too, with blank rows for the unanswered
     checkpoint: str | None  # the method's state, of use only to the version that wrote it
+    model: dict[str, Any]  # to tell if that has changed. Empty if the writer kept nothing
 
 
 def describe_problem(problem: Problem) -> str:
@@ -93,8 +94,9 @@ def read_from(connection: sqlite3.Connection, path: Path, to_resume: bool) -> Sa
         problem, progress = _problem(bodies["problem"]), _progress(bodies["progress"])
         calls = from_rows(rows, problem.space.dim, progress.settled, problem.coordinates)
         calls.data = codec.loads(bodies["data"]) if "data" in bodies else None
+        model = codec.loads(bodies["model"]) if "model" in bodies else {}
     calls.outputs = outputs
-    return Saved(problem, progress, calls, bodies.get("checkpoint"))
+    return Saved(problem, progress, calls, bodies.get("checkpoint"), model)
 
 
 @contextlib.contextmanager

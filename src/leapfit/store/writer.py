@@ -8,6 +8,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from .database import (
     sole_writer,
 )
 from .rows import to_output_row, to_row
-from .saved import Progress, describe_problem, describe_progress, read_from
+from .saved import Progress, Saved, describe_problem, describe_progress, read_from
 
 
 @contextlib.contextmanager
@@ -79,6 +80,7 @@ class Store:
         checkpoint: str,
         calls: Calls,
         renumbered: bool = False,
+        model: dict[str, Any] | None = None,
     ) -> None:
         """Record the start of a round. `renumbered` means that the last one's rows have moved."""
         documents = {
@@ -86,6 +88,8 @@ class Store:
             "progress": describe_progress(progress),
             "checkpoint": checkpoint,
         }
+        if model is not None:
+            documents["model"] = codec.dumps(model)
         if calls.data is not self._data:
             documents["data"] = codec.dumps(calls.data)
         ids = np.arange(self._settled, progress.settled)
@@ -98,6 +102,27 @@ class Store:
             self._insert(calls, ids.tolist())
             self._write(documents)
         self._settled, self._data, self._layout = progress.settled, calls.data, _layout_of(calls)
+
+    def describe_model(self, model: dict[str, Any]) -> None:
+        with self._transaction():
+            self._write({"model": codec.dumps(model)})
+
+    def rewrite(self, saved: Saved) -> None:
+        """Replace all the rows and the progress at once, for a model that has been mended."""
+        calls, settled = saved.calls, saved.progress.settled
+        kept = calls.rows["called"] | (np.arange(len(calls)) < settled)
+        documents = {
+            "progress": describe_progress(saved.progress),
+            "model": codec.dumps(saved.model),
+        }
+        with self._transaction():
+            self._connection.execute("DELETE FROM calls")
+            self._connection.execute("DELETE FROM outputs")
+            if saved.checkpoint is None:
+                self._connection.execute("DELETE FROM documents WHERE name = 'checkpoint'")
+            self._insert(calls, np.flatnonzero(kept).tolist())
+            self._write(documents)
+        self.saved, self._settled, self._layout = saved, settled, _layout_of(calls)
 
     def close(self) -> None:
         with contextlib.suppress(sqlite3.Error):

@@ -1,0 +1,1 @@
+"""Whether a store's calls still hold for the model that is now given."""
