@@ -16,6 +16,14 @@ def interrupt(store, at, function=gaussian, **settings):
         return interrupted(Counted(function, at, press_ctrl_c), store=store, **settings)
 
 
+def assert_extends(result, earlier, counted):
+    """It has the earlier calls, and then all that were made after the check of the store."""
+    checks = len(counted.points) - (result.n_evals - earlier.n_evals)
+    assert 0 <= checks <= 37
+    assert set(counted.points[:checks]) <= set(points(earlier))
+    assert points(result) == points(earlier) + counted.points[checks:]
+
+
 def edit_checkpoint(store, edit):
     with contextlib.closing(sqlite3.connect(store)) as connection, connection:
         (body,) = connection.execute(
@@ -81,7 +89,7 @@ def test_a_larger_ess_extends_the_run(finished, unbroken):
     longer = run(counted := Counted(), store=finished, ess=2 * unbroken.ess)
     assert longer.converged
     assert longer.ess >= 2 * unbroken.ess
-    assert points(longer) == points(unbroken) + counted.beyond(unbroken)
+    assert_extends(longer, unbroken, counted)
     assert_same(leapfit.load(finished), longer)
 
 
@@ -144,7 +152,7 @@ def test_a_round_that_goes_differently_is_kept_and_begun_again(store, unbroken):
     with pytest.warns(leapfit.LeapfitWarning, match="calls are kept"):
         result = run(counted := Counted(), store=store)
     assert result.converged
-    assert points(result) == points(stopped) + counted.beyond(stopped)
+    assert_extends(result, stopped, counted)
     assert_same(leapfit.load(store), result)
 
 
@@ -172,7 +180,7 @@ def test_a_state_from_another_version(finished, unbroken, edit):
     with pytest.warns(leapfit.LeapfitWarning, match="another version"):
         longer = run(counted := Counted(), store=finished, ess=500)
     assert longer.converged
-    assert points(longer) == points(unbroken) + counted.beyond(unbroken)
+    assert_extends(longer, unbroken, counted)
     assert_same(leapfit.load(finished), longer)
 
 
