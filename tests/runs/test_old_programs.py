@@ -140,6 +140,8 @@ def test_templates_replace_copied_files_and_get_the_seed(tmp_path):
         (b"{a:I3}", 1.5, "takes a whole number"),
         (b"{a:Q3}", 1, "not a format"),
         (b"a", 1, "has no {a}"),
+        (b"{A}", 1, "Check its spelling"),
+        (b"{a} {b:F10.4}", 1, "Check its spelling"),
     ],
 )
 def test_a_value_that_cannot_be_written(tmp_path, template, value, message):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 import warnings
 from collections.abc import Mapping, Sequence
@@ -16,7 +17,7 @@ _FORTRAN = re.compile(
     re.IGNORECASE,
 )
 _PYTHON = re.compile(r"[<>^]?[-+ ]?#?(\d*)(?:\.\d+)?([deEfFgG])")
-_LIKE_A_PLACEHOLDER = re.compile(r"(?<![\w$\\])\{[A-Za-z_]\w*(?::[\w.+<>^#-]+)?\}")
+_LIKE_A_PLACEHOLDER = re.compile(r"(?<![\w$\\])\{([A-Za-z_]\w*)(?::([\w.+<>^#-]+))?\}")
 
 
 class DoesNotFit(ValueError):
@@ -78,14 +79,24 @@ class Template:
                     f"{self.name} has {match[0]}, and {form!r} is not a format. Give Fortran's, "
                     "such as F10.4, E15.7 or I5, or Python's, such as 12.6e."
                 )
-        if stray := _LIKE_A_PLACEHOLDER.search(pattern.sub(" ", self._text)):
+        found = {match[1] for match in pattern.finditer(self._text)}
+        absent = [name.casefold() for name in names if name not in found and name != "seed"]
+        strays = list(_LIKE_A_PLACEHOLDER.finditer(pattern.sub(" ", self._text)))
+        for stray in strays:
+            has_format = _FORTRAN.fullmatch(stray[2] or "") or _PYTHON.fullmatch(stray[2] or "")
+            if has_format or difflib.get_close_matches(stray[1].casefold(), absent, 1, 0.8):
+                raise InputError(
+                    f"{self.name} has {stray[0]}, and the program is given only {list(names)}. "
+                    "Check its spelling, and slow=."
+                )
+        for stray in strays[:1]:  # which may be the program's own syntax
             warnings.warn(
                 f"{self.name} has {stray[0]}, which is left as it is: the program is given only "
                 f"{list(names)}. If it is meant as a placeholder, check its spelling and slow=.",
                 LeapfitWarning,
                 stacklevel=2,
             )
-        return {match[1] for match in pattern.finditer(self._text)}
+        return found
 
     def placeholders(self, names: Sequence[str]) -> list[Placeholder]:
         return [*map(self._placeholder, _placeholders(names).finditer(self._text))]
