@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 from typing import Any
 
 import numpy as np
@@ -42,12 +43,34 @@ def _distribution(text: str) -> Any:
             f"SciPy reads that as from {args[0]:g} to {sum(args):g}. Give bounds in its place, "
             "which are a uniform prior; or write loc= and scale=."
         )
+    _refuse_bare_loc(family, args, kwargs)
     try:
         return family(*args, **kwargs)
     except TypeError:
         last = ["loc=0", "scale=1"][: 1 + isinstance(family, stats.rv_continuous)]
         taken = ", ".join(filter(None, [family.shapes, *last]))
         raise InputError(f"Give it the arguments {family.name}({taken}).") from None
+
+
+def _refuse_bare_loc(family: Any, args: list[float], kwargs: dict[str, float]) -> None:
+    """After its shapes SciPy takes a shift, where other libraries take a scale or a rate."""
+    count = family.numargs
+    if not count < len(args) <= count + 2 or family.name == "norm":
+        return
+    has_scale = len(args) > count + 1 or "scale" in kwargs
+    is_centred = math.isinf(family.a) and math.isinf(family.b) and family.name != "truncnorm"
+    if has_scale and (is_centred or args[count] == 0):
+        return
+    shapes = [f"{each:g}" for each in args[:count]]
+    shifted, scaled = (
+        f"{family.name}({', '.join([*shapes, f'{key}={args[count]:g}'])})"
+        for key in ("loc", "scale")
+    )
+    if has_scale or hasattr(family, "pmf"):
+        remedy = "If that is meant, write loc= before it, and scale= before any scale."
+    else:
+        remedy = f"Write {scaled} for a scale, which is one over a rate; or {shifted} for a shift."
+    raise InputError(f"SciPy takes {args[count]:g} there for loc, which shifts it. {remedy}")
 
 
 def _number(node: ast.expr) -> float:

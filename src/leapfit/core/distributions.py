@@ -10,11 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from .agreement import check_distribution, check_joint, joint_draws_needed
+from .circular import on_its_turn
 from .errors import InputError
 from .free import LINEAR, LOG, SINH, WHOLE
 from .prior import Term
 from .space import Space
+from .vague import usable_part
 
+_LANDMARKS = np.array([0.01, 0.25, 0.5, 0.75, 0.99])
 _FORMS = (
     "Give a SciPy distribution, such as stats.norm(0, 1); a pair, for a uniform prior; or a "
     "number, to fix it."
@@ -27,7 +31,7 @@ class Marginal:
 
     low: float
     high: float
-    guesses: np.ndarray | None  # the first is central. None if the prior is improper
+    guesses: np.ndarray | None  # its quantiles, or its `usable_part`'s. None if it is improper
     scale: str = LINEAR
     sinh: tuple[float, float] | None = None
     levels: np.ndarray | None = None
@@ -57,6 +61,7 @@ def parse_priors(priors: Mapping[Any, Any], box: Space, shares: np.ndarray) -> D
     """`box` holds the user's bounds, and `shares` the quantiles to guess at, a column for each."""
     found = Distributions()
     alike: dict[Any, Term] = {}
+    checked: set[Any] = set()
     for key, prior in priors.items():
         i, names = len(found.marginals), key if isinstance(key, tuple) else (key,)
         low, high = float(box.low[i]), float(box.high[i])
@@ -67,7 +72,9 @@ def parse_priors(priors: Mapping[Any, Any], box: Space, shares: np.ndarray) -> D
             if 0 < flat.high - flat.low < math.inf:
                 found.constant -= math.log(flat.high - flat.low)
         else:
-            marginal, mass, log_density = _univariate(names[0], prior, low, high, shares[:, i])
+            marginal, mass, log_density = _univariate(
+                names[0], prior, low, high, shares[:, i], checked
+            )
             found.marginals.append(marginal)
             if marginal.low < marginal.high:
                 found.constant -= math.log(mass)
@@ -96,18 +103,19 @@ def _flat(name: str, prior: Any, low: float, high: float, shares: np.ndarray) ->
 
 
 def _univariate(
-    name: str, prior: Any, low: float, high: float, shares: np.ndarray
+    name: str, prior: Any, low: float, high: float, shares: np.ndarray, checked: set[Any]
 ) -> tuple[Marginal, float, Callable[[np.ndarray], np.ndarray]]:
-    """With the mass that the bounds leave it, and its log-density."""
+    """With the mass that the bounds leave it, and its log-density. It joins those `checked`."""
     family = getattr(prior, "dist", prior)
     listed = getattr(family, "xk", None)  # of stats.rv_discrete(values=...)
     _check_frozen(name, prior, listed)
-    quantile = getattr(prior, "ppf", None) or prior.icdf
     first, last = _support(name, prior)
+    identity, is_periodic = _identity(prior), False
     is_whole = any("discrete" in kind.__name__.lower() for kind in type(family).__mro__)
-    is_circular = getattr(family, "name", "") == "vonmises"  # which SciPy repeats for ever
-    if is_circular:
-        first, last = map(float, prior.median() + np.array([-1, 1]) * _half_turn(prior))
+    if low < high and (turn := on_its_turn(name, prior, low, high)):
+        prior, is_periodic = turn
+        first, last = prior.support()
+    quantile = getattr(prior, "ppf", None) or prior.icdf
     start, end, levels = max(first, low), min(last, high), None
     if listed is not None:
         levels = (listed + (first - listed[0]))[family.pk > 0].astype(float)
@@ -121,22 +129,35 @@ def _univariate(
         raise _no_mass(name, low, high)
     if start == end:
         return flat_marginal(start, end, shares), 1.0, np.zeros_like
+    if identity not in checked and listed is None:
+        check_distribution(name, prior, first, last, is_whole)
+        checked.add(identity)
     below = float(prior.cdf(start) - (prior.pmf(start) if is_whole else 0)) if start > first else 0
     mass = (float(prior.cdf(end)) if end < last else 1) - below
     if not mass > 1e-9:  # or else the difference has lost its digits
         raise _no_mass(name, low, high)
-    marginal = Marginal(start, end, np.clip(quantile(below + mass * shares), start, end))
-    marginal.periodic = is_circular and (start, end) == (first, last)
+    marginal = Marginal(start, end, _quantiles(quantile, below + mass * shares, start, end))
+    marginal.periodic = is_periodic
     if is_whole:
         marginal.scale, marginal.levels = WHOLE, levels
         return marginal, mass, prior.logpmf
+    landmarks = _quantiles(quantile, below + mass * _LANDMARKS, start, end)
+    if part := usable_part(prior, start, end, landmarks):
+        lower, upper = prior.cdf(np.array(part))
+        marginal.guesses = _quantiles(quantile, lower + (upper - lower) * shares, *part)
+        landmarks = _quantiles(quantile, lower + (upper - lower) * _LANDMARKS, *part)
     # The user's units keep the likelihood's ridges straight, so only a wild prior overrules them.
-    q01, q25, q50, q75, q99 = quantile(below + mass * np.array([0.01, 0.25, 0.5, 0.75, 0.99]))
+    q01, q25, q50, q75, q99 = landmarks
     if start >= 0 and q99 > 1e3 * q01 and q99 > 5 * q50:
         marginal.scale = LOG
     elif (start, end) == (-math.inf, math.inf) and q99 - q01 > 12 * (q75 - q25):
         marginal.scale, marginal.sinh = SINH, (float(q50), float(q75 - q25))
     return marginal, mass, prior.logpdf
+
+
+@np.errstate(all="ignore")
+def _quantiles(quantile: Any, shares: np.ndarray, low: float, high: float) -> np.ndarray:
+    return np.clip(quantile(shares), low, high)
 
 
 def _check_frozen(name: str, prior: Any, listed: Any) -> None:
@@ -169,10 +190,6 @@ def _support(name: str, prior: Any) -> tuple[float, float]:
     return first, last
 
 
-def _half_turn(vonmises: Any) -> float:
-    return math.pi * vonmises.kwds.get("scale", (*vonmises.args, 1, 1, 1)[2])
-
-
 def _identity(prior: Any) -> Any:
     """Equal for two of SciPy's own distributions that are the same."""
     family = getattr(prior, "dist", None)
@@ -182,8 +199,8 @@ def _identity(prior: Any) -> Any:
         return id(prior)
     return (
         type(family),
-        tuple(map(float, prior.args)),
-        *((k, float(v)) for k, v in prior.kwds.items()),
+        tuple(tuple(np.ravel(each).tolist()) for each in prior.args),
+        *((key, *np.ravel(each).tolist()) for key, each in prior.kwds.items()),
     )
 
 
@@ -207,7 +224,8 @@ def _add_joint(
     found: Distributions, names: tuple[str, ...], prior: Any, box: Space, count: int
 ) -> None:
     label, order = ", ".join(names), list(range(len(names)))
-    draws, log_density = _joint_draws(label, prior, count)
+    draw, log_density = _joint_methods(label, prior)
+    draws = draw(count)
     if draws.shape[1] != len(names):
         raise InputError(
             f"The prior of {label} is over {draws.shape[1]} parameters, and its key names "
@@ -221,6 +239,7 @@ def _add_joint(
             f"The prior of {label} has the columns {', '.join(own.names)}, with {moved[0]} in "
             "another place. Give the key its names, or its order."
         )
+    check_joint(label, draw(joint_draws_needed(len(names))), log_density, own.low, own.high)
     first = len(found.marginals)
     for i, (name, k) in enumerate(zip(names, order, strict=True), first):
         if box.low[i] > own.low[k] or box.high[i] < own.high[k]:
@@ -233,25 +252,28 @@ def _add_joint(
     found.terms.append(Term((first + np.argsort(order)).tolist(), log_density))
 
 
-def _joint_draws(label: str, prior: Any, count: int) -> tuple[np.ndarray, Callable[..., Any]]:
+def _joint_methods(label: str, prior: Any) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """One that draws so many rows, and one that gives the log-density of rows."""
     forms = "Give a leapfit.Density, or a frozen one of SciPy's, such as multivariate_normal(m, c)."
+    if hasattr(prior, "ppf"):
+        raise InputError(f"The prior of {label} is of one parameter. Give each its own. {forms}")
     if hasattr(prior, "log_pdf") and hasattr(prior, "sample"):
         if any(kind is not None for kind in getattr(getattr(prior, "energy", None), "kinds", ())):
             raise InputError(
                 f"The prior of {label} has a discrete column. Give its marginal over the "
                 "continuous ones, and the others priors of their own."
             )
-        draws, function = prior.sample(count, 0), prior.log_pdf
+        draw, function = (lambda count: prior.sample(count, 0)), prior.log_pdf
     elif hasattr(prior, "logpdf") and hasattr(prior, "rvs") and not callable(prior):
-        draws, function = prior.rvs(size=count, random_state=0), prior.logpdf
+        draw, function = (lambda count: prior.rvs(size=count, random_state=0)), prior.logpdf
     else:
         raise InputError(f"The joint prior of {label} is {prior!r:.60}. {forms}")
-    draws = np.array(draws, dtype=float).reshape(count, -1)
-    if np.linalg.matrix_rank(np.atleast_2d(np.corrcoef(draws.T)), 1e-12) < min(
-        draws.shape[1], count - 1
-    ):
+    if isinstance(pair := draw(2), tuple) or np.ndim(pair) > 2:
         raise InputError(
-            f"The prior of {label} ties them together exactly, so it has no density. Sample fewer, "
-            "and compute the others in the model; or use prior_transform."
+            f"The prior of {label} draws matrices or tuples, not vectors. Give each of their free "
+            "numbers a prior, or use prior_transform."
         )
-    return draws, lambda rows: np.reshape(function(rows), len(rows))
+    return (
+        lambda count: np.array(draw(count), dtype=float).reshape(count, -1),
+        lambda rows: np.reshape(function(rows), len(rows)),
+    )
