@@ -1,11 +1,14 @@
+import signal
+
 import bilby
 import numpy as np
 import pytest
 from bilby.core import prior
-from bridges.known import QUICK, assert_moments, in_chains, moments
+from bridges.known import QUICK, assert_moments, in_chains, moments, posed
 from scipy import special, stats
 
 import leapfit
+from leapfit.bridges._bilby_prior import LogPrior
 
 ANGLES = np.linspace(-np.pi, np.pi, 20_001)
 
@@ -118,3 +121,67 @@ def test_bad_input_names_its_remedy(tmp_path):
         bilby.run_sampler(
             Flat(), {"k": prior.Categorical(3)}, sampler="leapfit", outdir=str(tmp_path)
         )
+
+
+def test_a_symmetric_log_uniform_keeps_both_halves_and_its_gap(monkeypatch, tmp_path):
+    priors = {"a": prior.SymmetricLogUniform(0.1, 10)}
+    found = posed(
+        monkeypatch, lambda: bilby.run_sampler(Flat(), priors, sampler="leapfit", outdir=tmp_path)
+    )
+    np.testing.assert_allclose(found["bounds"], [(-10, 10)])
+    densities = np.exp([found["log_prior"](np.array([a])) for a in (-2.0, 0.05, 2.0)])
+    np.testing.assert_allclose(densities, np.array([1, 0, 1]) / (4 * np.log(100)))
+
+
+def test_a_joint_gaussian_has_the_density_of_its_draws():
+    joint = prior.MultivariateGaussianDist(
+        ["a", "b"], nmodes=2, mus=[[0, 0], [4, 4]], covs=[[[1, 0.5], [0.5, 1]], 0.25 * np.eye(2)],
+        weights=[0.8, 0.2], bounds=[(0, 7), (0, np.inf)],
+    )  # fmt: skip
+    priors = prior.PriorDict({name: prior.MultivariateGaussian(joint, name) for name in "ab"})
+    log_prior = LogPrior(priors, ["b", "a"])
+    # A third of the first mode lies within the bounds.
+    first = stats.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]]).logpdf([0.3, 0.2])
+    assert log_prior(np.array([0.2, 0.3])) == pytest.approx(first + np.log(0.8 * 3), abs=1e-3)
+    assert log_prior(np.array([4.0, 4.0])) == pytest.approx(np.log(0.2 * 2 / np.pi), abs=1e-3)
+    assert np.mean(priors.sample(400)["a"] < 2.7) == pytest.approx(0.8, abs=0.12)
+
+
+def test_a_prior_whose_rescale_folds_keeps_its_density():
+    folded = bilby.gw.prior.UniformInComponentsMassRatio(0.1, 1, equal_mass=True)
+    assert LogPrior(prior.PriorDict({"q": folded}), ["q"])([0.5]) == folded.ln_prob(0.5)
+
+
+class Ramp(prior.Prior):
+    power = 0.5
+
+    def rescale(self, val):
+        return val**self.power
+
+    def prob(self, val):
+        return val * self.is_in_prior_range(val)  # which integrates to a half
+
+
+def test_a_prior_of_one_s_own_is_normalised_or_refused():
+    ramp = Ramp(minimum=0, maximum=1)
+    assert LogPrior(prior.PriorDict({"a": ramp}), ["a"])([0.25]) == pytest.approx(np.log(0.5), 1e-3)
+    ramp.power = 1
+    with pytest.raises(leapfit.InputError, match="disagrees with itself"):
+        LogPrior(prior.PriorDict({"a": ramp}), ["a"])
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGALRM])
+def test_a_signal_ends_the_script_with_its_exit_code(tmp_path, number):
+    class Signalling(bilby.Likelihood):
+        calls = 0
+
+        def log_likelihood(self, parameters=None):
+            self.calls += 1
+            if self.calls == 3:
+                signal.raise_signal(number)
+            return -(parameters["a"] ** 2)
+
+    priors = {"a": prior.Uniform(0, 1)}
+    with pytest.warns(leapfit.LeapfitWarning), pytest.raises(SystemExit) as end:
+        bilby.run_sampler(Signalling(), priors, sampler="leapfit", outdir=tmp_path, exit_code=77)
+    assert end.value.code == 77

@@ -1,8 +1,13 @@
+import threading
+
+import cloudpickle
 import cobaya
 import getdist
 import numpy as np
 import pytest
-from bridges.known import QUICK, assert_moments, in_chains, moments
+from bridges.known import QUICK, assert_moments, in_chains, moments, posed
+from cobaya.likelihood import Likelihood
+from cobaya.sampler import get_sampler
 from cobaya.theory import Theory
 from scipy import special, stats
 
@@ -141,3 +146,62 @@ def test_fast_slow_refuses_what_it_cannot_learn():
         cobaya.run(in_two_parts(Opaque))
     with pytest.raises(leapfit.InputError, match="needs a theory"):
         cobaya.run(problem(fast_slow=True))
+
+
+class Solver(Line):
+    def calculate(self, state, want_derived=True, *, slope):
+        if slope > 2:
+            raise ArithmeticError("too stiff")
+        super().calculate(state, want_derived, slope=slope)
+        state["line"] |= {"order": np.arange(5)[::-1], "used": TIMES > 0}
+        return bool(slope > -2)
+
+
+def by_index(_self, level):
+    line = _self.provider.get_result("line")
+    return level + line["values"][line["order"]][line["used"]].sum() if level < 5 else -np.inf
+
+
+@pytest.mark.parametrize("fast_slow", [False, True])
+def test_a_theory_may_hold_indices_and_its_failures_are_seen(monkeypatch, fast_slow):
+    info = in_two_parts(Solver) | {"sampler": {"leapfit": {"fast_slow": fast_slow}}}
+    info["likelihood"]["data"]["external"] = by_index
+    found = posed(monkeypatch, lambda: cobaya.run(info))
+
+    def log_prob(*x):
+        outputs = [found["simulator"](np.array(x[1:]))] if fast_slow else []
+        return found["log_prob"](np.array(x), *outputs)
+
+    assert log_prob(0.5, 1.0)[0] == 0.5 - 1.5
+    assert log_prob(6.0, 1.0) == -np.inf
+    with pytest.raises(ArithmeticError, match="too stiff"):
+        log_prob(0.5, 3.0)
+    with pytest.raises(leapfit.ModelError, match="line returned False"):
+        log_prob(0.5, -3.0)
+
+
+class Centred(Likelihood):
+    params = {"a": None}  # noqa: RUF012
+    centre = 0.0
+
+    def logp(self, a, **_):
+        return -((a - self.centre) ** 2) if a < 8 else 1 / 0
+
+
+def test_a_worker_gets_the_model_s_edits_or_refuses_to_work(monkeypatch):
+    wide = {"prior": {"min": -9, "max": 9}, "ref": 2.0}  # where the edit changes nothing
+    model = cobaya.get_model({"likelihood": {"own": Centred}, "params": {"a": wide}})
+
+    def in_a_worker():
+        sampler = get_sampler({"leapfit": {"workers": 2}}, model)
+        return cloudpickle.loads(cloudpickle.dumps(posed(monkeypatch, sampler.run)["log_prob"]))
+
+    model.likelihood["own"].lock = threading.Lock()  # so that the model is built from its input
+    assert in_a_worker()(np.ones(1))[0] == -1
+    with pytest.raises(ZeroDivisionError):
+        in_a_worker()(np.array([8.5]))
+    model.likelihood["own"].centre = 4.0
+    with pytest.raises(leapfit.ModelError, match="Make your changes in its input"):
+        in_a_worker()
+    del model.likelihood["own"].lock
+    assert in_a_worker()(np.ones(1))[0] == -9

@@ -1,10 +1,12 @@
+import functools
+
 import numpy as np
 import pypesto
 import pypesto.petab
 import pypesto.sample
 import pypesto.store
 import pytest
-from bridges.known import QUICK, assert_moments, in_chains, moments
+from bridges.known import QUICK, assert_moments, in_chains, moments, posed
 from scipy import stats
 
 import leapfit
@@ -110,3 +112,17 @@ def test_bad_input_costs_no_call():
     with pytest.raises(leapfit.InputError, match="Give n_samples=None"):
         pypesto.sample.sample(bowl(calls), 100, LeapfitSampler(max_evals=200))
     assert not calls
+
+
+def test_a_solver_that_fails_is_a_failed_call_and_a_prior_of_zero_is_not(monkeypatch):
+    solver = pypesto.Objective(lambda x: np.inf if x[1] > 1 else x[1] ** 2)
+    prior = pypesto.objective.NegLogPriors([pypesto.Objective(lambda x: np.inf if x[1] < 0 else 0)])
+    objective = pypesto.objective.AggregatedObjective([solver, prior])
+    problem = pypesto.Problem(
+        objective, [-9, -9], [9, 9], x_fixed_indices=0, x_fixed_vals=2.0, x_priors_defs=prior
+    )
+    start = functools.partial(pypesto.sample.sample, problem, None, LeapfitSampler())
+    log_prob = posed(monkeypatch, start)["log_prob"]
+    assert [log_prob(np.array([x])) for x in (0.5, -1)] == [-0.25, -np.inf]
+    with pytest.raises(leapfit.ModelError, match="solver that failed"):
+        log_prob(np.array([2.0]))

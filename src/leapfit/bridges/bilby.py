@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
-from collections.abc import Mapping, Sequence
+import signal
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +17,11 @@ from ..core.errors import FileError, InputError
 from ._shared import GUESSES, flat, guess_seed, needs, run, run_options, verdict
 
 with needs("bilby"):
-    from bilby.core import prior
     from bilby.core.likelihood import _safe_likelihood_call
     from bilby.core.sampler.base_sampler import Sampler
     from bilby.core.utils import logger, random
 
-_WITH_ATOMS = prior.WeightedDiscreteValues, prior.SlabSpikePrior
+from ._bilby_prior import LogPrior
 
 
 class Leapfit(Sampler):
@@ -42,11 +44,7 @@ class Leapfit(Sampler):
 
     def run_sampler(self) -> Any:
         names, priors, options = self.search_parameter_keys, self.priors, dict(self.kwargs)
-        for name in (name for name in names if isinstance(priors[name], _WITH_ATOMS)):
-            raise InputError(
-                f"The prior of {name} puts weight on single values, and this bridge samples "
-                "continuous parameters. Sum over them in the likelihood, or fix it."
-            )
+        log_prior = LogPrior(priors, names)
         x0, resume = options.pop("x0"), options.pop("resume")
         guesses = self._prior_draws(options["seed"]) if x0 is None else self._vector(x0)
         constrained = bool(self.constraint_parameter_keys)
@@ -61,18 +59,12 @@ class Leapfit(Sampler):
         log_likelihood = functools.partial(
             _log_likelihood, self.likelihood, self.parameters, names, self.use_ratio
         )
-        # The ends of a conditional prior move with the other parameters.
-        steady = {
-            name: priors[name] for name in names if not hasattr(priors[name], "condition_func")
-        }
-        ends = {name: (each.minimum, each.maximum) for name, each in steady.items()}
         try:
-            found = run(
-                log_likelihood, guesses, log_prior=self._unnormalised_log_prior, names=names,
-                bounds=[ends.get(name, (None, None)) for name in names],
-                periodic=[name for name, each in steady.items() if each.boundary == "periodic"],
-                **options,
-            )  # fmt: skip
+            with _exiting_with(self.exit_code, takes_alarm=options["max_time"] is None):
+                found = run(
+                    log_likelihood, guesses, log_prior=log_prior, names=names,
+                    bounds=log_prior.bounds, periodic=log_prior.periodic, **options,
+                )  # fmt: skip
         except FileError as error:
             error.add_note("To start afresh in bilby, give a new label, or resume=False.")
             raise
@@ -80,7 +72,7 @@ class Leapfit(Sampler):
 
         result, log_share = self.result, math.log(priors.normalize_constraint_factor(tuple(names)))
         result.samples = flat(found.draws)
-        log_priors = np.array([self._unnormalised_log_prior(x) for x in result.samples])
+        log_priors = np.array([log_prior(x) for x in result.samples])
         result.log_likelihood_evaluations = flat(found.log_prob) - log_priors
         result.log_prior_evaluations = log_priors + log_share
         result.log_evidence = found.log_evidence + log_share
@@ -103,11 +95,6 @@ class Leapfit(Sampler):
         # A saved result may be of an unfinished run. The store goes on, or repeats it for one call.
         self.cached_result = None
 
-    def _unnormalised_log_prior(self, x: np.ndarray) -> float:
-        # bilby estimates the share that constraints leave at random, which no store would match.
-        point = dict(zip(self.search_parameter_keys, x, strict=True))
-        return float(self.priors.ln_prob(point, normalized=False))
-
     def _own_store(self, resume: bool) -> Path:
         store = Path(self.get_expected_outputs(self.outdir, self.label)[0][0])
         store.parent.mkdir(parents=True, exist_ok=True)
@@ -128,6 +115,25 @@ class Leapfit(Sampler):
         if not isinstance(x0, Mapping) or not set(names) <= set(x0):
             raise InputError(f"x0 is {x0!r:.80}. Give a dict with a value for: {', '.join(names)}.")
         return [x0[name] for name in names]
+
+
+@contextlib.contextmanager
+def _exiting_with(code: int, takes_alarm: bool) -> Iterator[None]:
+    """As bilby's own samplers end on a signal. A scheduler knows by the code to run them again."""
+    alarm = getattr(signal, "SIGALRM", None)  # which Windows lacks
+    is_main = threading.current_thread() is threading.main_thread()
+    is_taken = alarm and takes_alarm and is_main and signal.getsignal(alarm) is signal.SIG_DFL
+    if is_taken:
+        signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGTERM))
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit) as end:
+        if hasattr(end, "result"):  # so it was the run that a signal stopped
+            raise SystemExit(code) from end
+        raise
+    finally:
+        if is_taken:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
 
 
 def _log_likelihood(

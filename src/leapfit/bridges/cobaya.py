@@ -73,10 +73,14 @@ class Leapfit(Sampler):
         draw = functools.partial(prior.reference, 100_000, warn_if_no_ref=False, random_state=rng)
         guesses = np.unique([draw() for _ in range(GUESSES)], axis=0)
         log_prob: Any = WholeModel(model)
+        slow_part = log_prob
         if self.fast_slow:
-            theories = Theories(model, guesses[0])
+            slow_part = theories = Theories(model, guesses[0])
             log_prob = theories.likelihoods()
             options |= {"simulator": theories, "slow": theories.slow}
+        is_sent = options["workers"] != 1 or options["pool"] is not None or options["timeout"]
+        if is_sent and not options["noisy"]:
+            slow_part.prepare_for_workers(guesses[0])
         self.result = run(
             log_prob, guesses, log_prior=model.logprior, bounds=prior.bounds(),
             names=list(parameters),

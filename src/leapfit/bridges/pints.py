@@ -143,4 +143,5 @@ def _given_outputs(likelihood: Any, guess: np.ndarray) -> Any:
 
 
 def _simulate(model: Any, times: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-    return np.asarray(model.simulate(parameters, times))
+    outputs = np.asarray(model.simulate(parameters, times))
+    return np.where(np.isinf(outputs), np.nan, outputs)  # which is how its models say they failed

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ..core.errors import InputError
+from ..evaluate.blackbox import CallFailed
 from ._shared import GUESSES, check_options, flat, guess_seed, needs, run, verdict
 
 with needs("pypesto"):
     from pypesto import Problem
     from pypesto.history import NoHistory
+    from pypesto.objective import AggregatedObjective, NegLogParameterPriors
     from pypesto.result import McmcPtResult
     from pypesto.sample import Sampler
 
@@ -58,7 +61,7 @@ class LeapfitSampler(Sampler):
             raise InputError("n_samples and max_evals both cap the calls. Give n_samples=None.")
         problem = self.problem
         self.result = run(
-            functools.partial(_log_posterior, problem.objective), self._guesses,
+            functools.partial(_log_posterior, problem.objective, problem.x_priors), self._guesses,
             bounds=np.column_stack([problem.lb, problem.ub]),
             names=[problem.x_names[i] for i in problem.x_free_indices],
             **{"max_evals": n_samples, "multimodal": not self._has_guess} | self.options,
@@ -81,5 +84,25 @@ class LeapfitSampler(Sampler):
         )
 
 
-def _log_posterior(objective: Any, x: np.ndarray) -> float:
-    return -objective(x)  # a problem's objective includes its priors
+def _log_posterior(objective: Any, priors: Any, x: np.ndarray) -> float:
+    value = objective(x)  # a problem's objective includes its priors
+    if value == math.inf and not _is_ruled_out(objective, priors, x):
+        raise CallFailed(
+            "inf",
+            "The objective is infinite, which is how pyPESTO reports a solver that failed. If the "
+            "density there is truly zero, say so in the bounds or in x_priors_defs",
+        )
+    return -value
+
+
+def _is_ruled_out(objective: Any, priors: Any, x: np.ndarray) -> bool:
+    if priors is not None and priors(x) == math.inf:
+        return True
+    parts, full = [objective], objective.pre_post_processor.preprocess(x=x)
+    for part in parts:
+        if isinstance(part, NegLogParameterPriors):
+            if part.call_unprocessed(full, (0,), "mode_fun", return_dict=False)["fval"] == math.inf:
+                return True
+        elif isinstance(part, AggregatedObjective):
+            parts += part._objectives
+    return False

@@ -14,7 +14,7 @@ from ..core.axes import Misordered, Traced
 from ..core.errors import InputError, ModelError
 from ..core.outputs import Layout
 from ..core.records import Answer, Failure, Request
-from .blackbox import BlackBox, interpret
+from .blackbox import BlackBox, CallFailed, interpret
 
 
 class Comparison:
@@ -68,7 +68,8 @@ class Comparison:
         box = BlackBox(self.function, (layout.unflatten(flat.copy()), *self._args), self._kwargs)
         outcome, _ = box.call(request.point.copy(), request.seed)
         try:
-            if isinstance(outcome, ModelError | InputError):  # from a ready likelihood
+            is_ours = isinstance(outcome, ModelError | InputError)  # from a ready likelihood
+            if is_ours and not isinstance(outcome, CallFailed):
                 raise ModelError(str(outcome))
             answer = interpret(request, outcome, simulated.seconds)
         except ModelError as error:
