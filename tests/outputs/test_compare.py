@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 from outputs.cases import make_result
 
@@ -47,6 +48,13 @@ def test_a_run_that_had_a_log_prior_is_not_taken_for_uniform():
     runs[1]._calls.rows["log_prior"][5] = -0.5
     with pytest.raises(leapfit.InputError, match=r"run 2 .* there is a log_prior"):
         leapfit.compare(runs, prior_is="uniform")
+
+
+def test_models_of_other_data_are_refused():
+    first, rearranged = run(data=np.array([1.0, 2.0])), run(data={"y": [2.0, np.nan], "z": [1.0]})
+    assert len(leapfit.compare(first, rearranged, run(), prior_is="normalised")) == 3
+    with pytest.raises(leapfit.InputError, match="other data than run 1"):
+        leapfit.compare(first, run(data=np.array([1.0, 2.0, 3.0])), prior_is="normalised")
 
 
 def test_it_takes_two_results():

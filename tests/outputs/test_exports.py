@@ -1,6 +1,6 @@
 import csv
 import pickle
-import warnings
+import shutil
 from collections import namedtuple
 
 import arviz
@@ -112,12 +112,18 @@ def test_a_carriage_return_in_text_ends_no_row(tmp_path):
         ("run", "run_a", False),
     ],
 )
-def test_names_that_getdist_merges_get_a_warning(result, tmp_path, first, second, merged):
-    with warnings.catch_warnings(record=True, action="always") as caught:
+def test_a_name_that_getdist_would_merge_is_refused(result, tmp_path, first, second, merged):
+    for _ in range(2):
         result.export(tmp_path / f"{first}.txt")
+    if merged:
+        before = set(tmp_path.iterdir())
+        with pytest.raises(leapfit.FileError, match="GetDist would merge"):
+            result.export(tmp_path / f"{second}.txt", overwrite=True)
+        assert set(tmp_path.iterdir()) == before
+        shutil.copy(tmp_path / f"{first}.txt", tmp_path / f"{second}.txt")
+    else:
         result.export(tmp_path / f"{second}.txt")
-    assert ["GetDist merges" in str(each.message) for each in caught] == [True] * merged
-    (tmp_path / "run.paramnames").write_text((tmp_path / f"{second}.paramnames").read_text())
+    (tmp_path / "run.paramnames").write_text((tmp_path / f"{first}.paramnames").read_text())
     samples = getdist.loadMCSamples(str(tmp_path / "run"), no_cache=True)
     assert samples.numrows == (1 + merged) * result.log_prob.size
 
@@ -163,7 +169,7 @@ def test_blobs_of_every_kind_become_columns(tmp_path, blob, expected):
 def test_a_failed_export_spares_the_old_file(result, tmp_path):
     (path := tmp_path / "run.csv").write_text("old")
     with pytest.raises(leapfit.InputError, match="no draws"):
-        make_result(length=0).export(path)
+        make_result(length=0).export(path, overwrite=True)
     with pytest.raises(leapfit.InputError, match=r"\.csv, \.tsv"):
         result.export(tmp_path / "run.db")
     with pytest.raises(leapfit.FileError, match="folder"):

@@ -257,3 +257,10 @@ def test_failures_at_random_do_not_cost_the_draws(store):
     first = run(lambda x: gaussian(x) if next(count) % 9 else 1 / 0, store=store)
     assert first.converged
     assert_same(run(lambda x: gaussian(x) if next(count) % 4 else 1 / 0, store=store), first)
+
+
+@pytest.mark.filterwarnings("ignore:.*another x0")
+def test_a_new_x0_in_another_mode_does_not_get_the_old_one(finished, unbroken):
+    assert_same(run(x0=[-30, 10], store=finished), unbroken)
+    with refused(finished, "beyond a valley"):
+        run(lambda x: np.logaddexp(gaussian(x), gaussian(x - 100)), [103, 99], store=finished)

@@ -187,6 +187,43 @@ def test_a_server_that_is_down(monkeypatch):
             run(UMBridge(f"http://127.0.0.1:{unheard.getsockname()[1]}"))
 
 
+@pytest.mark.filterwarnings("ignore::leapfit.NotConvergedWarning")
+@pytest.mark.parametrize(
+    ("address", "path", "authorization"),
+    [
+        ("http://me:s3cret@{}", "/Info", "Basic bWU6czNjcmV0"),
+        ("http://{}/s3cret/", "/s3cret/Info", None),
+        ("http://{}/api?token=s3cret", "/api/Info?token=s3cret", None),
+    ],
+)
+def test_a_token_reaches_the_server_and_nothing_else(store, address, path, authorization):
+    seen = []
+
+    class Echo(BaseHTTPRequestHandler):
+        def do_GET(self):
+            seen.append((self.path, self.headers["Authorization"]))
+            self.send_error(404, explain=f"There is no {seen[-1]} for s3cret")
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Echo) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        model = UMBridge(address.format(f"127.0.0.1:{server.server_port}"))
+        try:
+            with pytest.raises(leapfit.ModelError, match="answered 404") as caught:
+                run(model, store=store)
+        finally:
+            server.shutdown()
+    assert set(seen) == {(path, authorization)}
+    caught.value.result.report(page := store.with_suffix(".html"))
+    files = store.read_bytes() + page.read_bytes()
+    assert b"answered 404" in files
+    assert b"127.0.0.1" not in files
+    for secret in "s3cret", "bWU6czNjcmV0":
+        assert secret not in f"{model!r} {caught.value} {files}"
+
+
 def test_bad_arguments_are_refused_at_once():
     with pytest.raises(leapfit.InputError, match="Give one like"):
         UMBridge("localhost:4242")

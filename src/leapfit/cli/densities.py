@@ -59,7 +59,7 @@ def fit(
 
     rows = table.frame() if table.is_named else table.frame().to_numpy()
     density = fit(rows, pairs, wraps, table.weights, **settings)
-    density.save(output)
+    density.save(output, overwrite=force)
     show_density(density, json, rows=len(table.rows) - holed, output=str(output))
     if not json:
         say(f"wrote {output}")
@@ -183,6 +183,7 @@ def show_density(density: Density, json: bool, **facts: Any) -> None:
 
     if json:
         parameters = by_parameter(density.names, statistics(density))
+        facts |= {"converged": density.converged, "exact": density.exact}
         print_json(facts | {"normaliser_error": density.normaliser_error, "parameters": parameters})
     else:
         print(digest(density).text(), flush=True)

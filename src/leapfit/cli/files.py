@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import FileError
+from ..core.files import refuse_store
 from ..results.exports import tables
 from ..results.exports.files import check_suffix, replacing
 from .console import print_json, say
@@ -29,6 +30,7 @@ def check_output(
         raise FileError(f"{path} is an input of this command. Give the output another name.")
     if suffixes:
         check_suffix(path, suffixes)
+    refuse_store(path)
     if path.exists() and not force:
         raise FileError(f"{path} exists. Give another name with -o, or replace it with --force.")
     if not path.parent.is_dir():

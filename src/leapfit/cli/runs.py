@@ -80,10 +80,14 @@ def export(
         raise InputError("--derive is for draws, and does not go with --calls. Leave it out.")
     result = load_run(store, edits)
     if calls or output is None:
-        table = tables.calls_table(result._record) if calls else result.to_dataframe()
+        table = (
+            tables.calls_table(result._record)
+            if calls
+            else tables.marked_draws_table(result._record)
+        )
         deliver(table, output, json, converged=result.converged, exact=result.exact)
     else:
-        result.export(output)
+        files.export(result._record, output, force)
         announce(output, json, converged=result.converged, exact=result.exact)
     if not calls and not result.exact:
         say(f"warning: These draws are APPROXIMATE. For their error: leapfit summary {store}")
@@ -97,7 +101,7 @@ def report(store: Path, edits: Edits, output: Path | None, force: bool, json: bo
     result = load_run(store, edits)
     output = output or store.with_suffix(".html")
     check_output(output, force, [store], SUFFIXES)
-    result.report(output, title=store.name)
+    result.report(output, title=store.name, overwrite=force)
     announce(output, json, converged=result.converged, exact=result.exact)
 
 

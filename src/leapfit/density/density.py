@@ -5,14 +5,16 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ..core.errors import InputError
+from ..core.files import check_replaceable
 from ..core.space import Space
 from ..plots.summary import Digest, describe, format_rows
 from . import derived, missing
@@ -44,12 +46,15 @@ class Density:
         gain: what the objective added to the base, in nats for each held-out row.
         history: for each network, arrays of "step", "loss" and held-out log-likelihood, "score".
         categories: for each column of text, its texts.
+        converged, exact: false if it is the density of a run that was not.
     """
 
     energy: TableEnergy
     names: tuple[str, ...]
     normaliser_error: float
     gain: float
+    converged: bool = field(default=True, kw_only=True)
+    exact: bool = field(default=True, kw_only=True)
     history: dict[str, dict[str, np.ndarray]]
     _match_names: bool
     categories: dict[str, tuple[str, ...]]
@@ -171,8 +176,12 @@ class Density:
         found = derived.conditional(self.energy, self._mixture, row, self._size, rng)
         return self._over(columns, *found)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a safetensors file, which `leapfit.load` reads."""
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a safetensors file, which `leapfit.load` reads.
+
+        An earlier density is replaced. Any other file is only with `overwrite`, and a store never.
+        """
+        check_replaceable(Path(path), "a density", _model_file.is_model, overwrite)
         _model_file.write(path, self.__getstate__())
 
     @classmethod
@@ -274,11 +283,17 @@ class Density:
         return Batched(self.energy.continuous)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {one.name: getattr(self, one.name) for one in fields(self)}
 
     def __repr__(self) -> str:
         names = ", ".join(self.names[:6]) + (", ..." if len(self.names) > 6 else "")
+        names += self._caveat
         return f"<Density of {names}; log_pdf normalised to {self.normaliser_error:.1g}>"
+
+    @property
+    def _caveat(self) -> str:
+        marks = ["NOT converged"] * (not self.converged) + ["APPROXIMATE"] * (not self.exact)
+        return f", from a run that is {' and '.join(marks)}" if marks else ""
 
 
 def digest(density: Density) -> Digest:
@@ -290,7 +305,8 @@ def digest(density: Density) -> Digest:
         shares = pd.Series(draws[:, i].astype(int)).value_counts(normalize=True)
         parts = [f"{texts[code]} {share:.0%}" for code, share in shares.head(10).items()]
         notes.append(f"{density.names[i]}: {', '.join(parts + ['...'] * (len(texts) > 10))}")
-    headline = f"A density. The normaliser's standard error is {density.normaliser_error:.1g}."
+    error = f"{density.normaliser_error:.1g}"
+    headline = f"A density{density._caveat}. The normaliser's standard error is {error}."
     notes.append(f"The table is from {_SUMMARY_DRAWS:,} draws.")
     return Digest(headline, (), list(columns), rows, notes)
 

@@ -88,6 +88,12 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise FileError(damaged) from error
 
 
+def is_model(path: Path) -> bool:
+    """Of any version. It raises for a file that is not safetensors."""
+    with safetensors.safe_open(path, framework="numpy") as file:
+        return (file.metadata() or {}).get("format") == FORMAT
+
+
 def _digest(layout: str, arrays: dict[str, np.ndarray]) -> str:
     digest = hashlib.sha256(layout.encode())
     for name, array in sorted(arrays.items()):

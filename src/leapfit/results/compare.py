@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import TYPE_CHECKING
 
@@ -46,6 +47,7 @@ def compare(*runs: Runs, prior_is: str | None = None) -> pd.DataFrame:
         except InputError as error:
             raise InputError(f"{name} cannot be compared. {error}") from None
         logs[i] = normalised_evidence(run.report.log_evidence, priors[-1], run.space)
+    _check_same_data(named)
     errors = np.array([run.report.log_evidence_error for run in named.values()])
     gap_errors = np.r_[0, np.hypot(errors[1:], errors[0])]
     with np.errstate(over="ignore"):
@@ -76,6 +78,22 @@ def _check_trusted(run: RunRecord) -> None:
             "It has no estimate of the evidence. Run it with the default surrogate; or, if it had "
             "that, ask for more effective draws."
         )
+
+
+def _check_same_data(runs: dict[str, RunRecord]) -> None:
+    """Of the runs with a ready likelihood, however each has arranged them."""
+    values = {}
+    for name, run in runs.items():
+        if (data := run.calls.data) is not None:
+            parts = data.values() if isinstance(data, dict) else [data]
+            flat = np.concatenate([np.ravel(part) for part in parts])
+            values[name] = np.sort(flat[~np.isnan(flat)])
+    for (first, then), (name, now) in itertools.pairwise(values.items()):
+        if then.shape != now.shape or not np.allclose(then, now, rtol=1e-6, atol=0):
+            raise InputError(
+                f"{name} cannot be compared. It is of other data than {first}, and a Bayes factor "
+                "needs the same. Fit each model to the same data, in the same units."
+            )
 
 
 def _prior(run: RunRecord, stated: str | None) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import spatial, stats
 
 from ..core.calls import SAMPLING, Calls
+from ..core.privacy import shareable
 from ..core.records import Failure
 from ..core.space import Space
 
@@ -23,7 +24,7 @@ _MOST_NEIGHBOUR_QUERIES = 300
 def count_failures(calls: Calls) -> str:
     kinds = Counter(failure.kind for failure in calls.failures.values())
     counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
-    first = calls.failures[min(calls.failures)].message
+    first = shareable(calls.failures[min(calls.failures)].message)
     return f"{len(calls.failures):,} calls failed and were rejected ({counts}). The first: {first}"
 
 
@@ -58,7 +59,7 @@ def chance_of_cluster(offsets: np.ndarray, failed: np.ndarray) -> float:
 
 def cause_of(failure: Failure) -> tuple[str, str]:
     """The same for failures whose messages differ only in their numbers."""
-    return failure.kind, re.sub(r"[-+]?\d[\d.e+-]*", "", failure.message)
+    return failure.kind, re.sub(r"[-+]?\d[\d.e+-]*", "", shareable(failure.message))
 
 
 def _differ(column: np.ndarray, failed: np.ndarray) -> float:

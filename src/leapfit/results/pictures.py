@@ -18,6 +18,7 @@ from ..plots.failures import failed_calls
 from ..plots.surrogate import LogDensity
 from .quantities import labels_of, quantities
 from .record import RunRecord
+from .summary import caveat
 from .verdict import judge
 
 _ESS_POINTS = 10
@@ -35,7 +36,7 @@ def traces(figure: Figure, run: RunRecord, names: Names = None, size: float | No
     chains = np.where(found.finite, chains, np.where(np.isinf(found.draws), np.nan, found.draws))
     panels = [draws.Trace(found.labels[i], chains[..., i], found.r_hat[i]) for i in shown]
     title = f"{len(shown)} of {count} quantities" * (len(shown) < count)
-    title = ", ".join(filter(None, [title, "approximate draws" * (not run.report.exact)]))
+    title = ", ".join(filter(None, [title, caveat(run) and f"{caveat(run)} draws"]))
     draws.traces(figure, [*panels, draws.Trace("log density", run.log_prob)], title, size)
 
 

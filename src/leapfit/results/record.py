@@ -55,9 +55,9 @@ class RunRecord(NamedTuple):
         return bool(self.calls.blobs) and self.report.exact
 
     @property
-    def exactness(self) -> dict[str, Any]:
-        """For the metadata of whatever is made from the draws."""
-        facts: dict[str, Any] = {"exact": self.report.exact}
+    def marks(self) -> dict[str, Any]:
+        """How far the draws can be trusted, for the metadata of whatever is made from them."""
+        facts: dict[str, Any] = {"converged": self.verdict.converged, "exact": self.report.exact}
         if not self.report.exact and math.isfinite(self.report.surrogate_error):
             facts["surrogate_error"] = float(self.report.surrogate_error)
         return facts

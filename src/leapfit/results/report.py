@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
@@ -16,6 +17,8 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from ..core.errors import LeapfitError
+from ..core.files import check_replaceable
+from ..core.privacy import shareable_failure
 from ..core.records import Failure
 from ..plots.summary import render
 from ..plots.surrogate import LogDensity
@@ -95,8 +98,10 @@ def write_report(
     title: str,
     data: Any = None,
     x: Any = None,
+    overwrite: bool = False,
 ) -> None:
-    check_suffix(Path(path), SUFFIXES)  # so that a slip never replaces the store
+    check_suffix(Path(path), SUFFIXES)
+    check_replaceable(Path(path).expanduser(), "a report", _is_report, overwrite)
     faults, seconds = _faults(run), run.calls.rows["seconds"].sum() / max(run.n_evals, 1)
     with replacing(path) as draft:
         page = render(
@@ -114,6 +119,10 @@ def write_report(
             written=f"{datetime.now(UTC):%Y-%m-%d at %H:%M} UTC",
         )
         draft.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _is_report(path: Path) -> bool:
+    return re.search(rb"<footer>[^<]*Written by leapfit ", path.read_bytes()[-1000:]) is not None
 
 
 def _pictures(run: RunRecord, log_q: LogDensity | None) -> Iterator[Picture]:
@@ -150,5 +159,6 @@ def _faults(run: RunRecord) -> list[Fault]:
     faults = []
     for first, *others in sorted(groups.values(), key=len, reverse=True):
         pairs = zip(run.names, first.point.tolist(), strict=True)
-        faults.append(Fault(1 + len(others), first, ", ".join(f"{n} = {x!r}" for n, x in pairs)))
+        place = ", ".join(f"{n} = {x!r}" for n, x in pairs)
+        faults.append(Fault(1 + len(others), shareable_failure(first), place))
     return faults

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.calls import Calls
-from ..core.errors import InputError, LeapfitWarning
+from ..core.errors import InputError, NotConvergedWarning
 from ..core.labels import Labels, parse_labels
 from ..core.problem import Problem
 from ..core.records import Failure, Report
@@ -188,45 +189,53 @@ class Result:
         """The posterior as a normalised density, fitted to the draws and to every call's value."""
         from ..density.posterior import posterior_density  # loads JAX
 
-        if not self.converged:
-            message = "The run has not converged, so its density may be wrong. See result.reasons."
-            warnings.warn(message, LeapfitWarning, stacklevel=2)
+        self._warn_unless_converged()
         # The values of a run from a cube lack the prior, so only its draws can be fitted.
         gap = np.nan if self._record.is_from_cube else 0.0
-        return posterior_density(
+        density = posterior_density(
             self._record.space, self.draws, self.log_prob + gap, self._calls.points,
             self._calls.values() + gap, effort=effort, seed=seed, progress=progress,
         )  # fmt: skip
+        return dataclasses.replace(density, converged=self.converged, exact=self.exact)
 
     def to_dataframe(self) -> pd.DataFrame:
         """A row for each draw: `chain`, `draw`, the parameters, `log_prob`, then the blobs."""
         from .exports.tables import draws_table
 
+        self._warn_unless_converged()
         return draws_table(self._record)
 
     def to_xarray(self) -> xr.Dataset:
         """The parameters, `log_prob` and the blobs, over `chain` and `draw`."""
         from .exports.labelled import dataset
 
+        self._warn_unless_converged()
         return dataset(self._record)
 
     def to_arviz(self) -> Any:
         """An `InferenceData` for ArviZ 0.x, or a `DataTree` for 1.x, whichever is installed."""
         from .exports.labelled import for_arviz
 
+        self._warn_unless_converged()
         return for_arviz(self._record)
 
     def to_getdist(self) -> Any:
         """A `getdist.MCSamples`, with bounds and periods, and blobs as derived parameters."""
         from .exports.getdist import for_getdist
 
+        self._warn_unless_converged()
         return for_getdist(self._record)
 
-    def export(self, path: str | os.PathLike[str]) -> None:
-        """Write the draws as .csv, .tsv, .parquet, .nc (netCDF) or .txt (GetDist)."""
+    def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the draws as .csv, .tsv, .parquet, .nc (netCDF) or .txt (GetDist).
+
+        The file says if they are unconverged or approximate. An earlier export is replaced. Any
+        other file is replaced only with `overwrite`, and a store never.
+        """
         from .exports.files import export
 
-        export(self._record, path)
+        export(self._record, path, overwrite)
+        self._warn_unless_converged()
 
     def report(
         self,
@@ -235,14 +244,16 @@ class Result:
         *,
         data: Any = None,
         x: Any = None,
+        overwrite: bool = False,
     ) -> None:
         """Write one .html file with the verdict, the table, the pictures and the failures.
 
-        `data` and `x` are as in `plot_predictions`.
+        `data` and `x` are as in `plot_predictions`. An earlier report is replaced. Any other file
+        is replaced only with `overwrite`, and a store never.
         """
         from .report import write_report
 
-        write_report(self._record, self._log_q, path, title, data, x)
+        write_report(self._record, self._log_q, path, title, data, x, overwrite)
 
     def plot_corner(
         self,
@@ -304,6 +315,11 @@ class Result:
     def plot_failures(self, names: Names = None, *, size: float | None = None) -> Figure:
         """Where calls failed, in one or two parameters, and when."""
         return self._draw("failures", size, names)
+
+    def _warn_unless_converged(self) -> None:
+        if not self.converged and self.draws.size:
+            message = "The run has not converged, so what is made of its draws may be wrong."
+            warnings.warn(" ".join([message, *self.reasons]), NotConvergedWarning, stacklevel=3)
 
     def _draw(self, picture: str, size: float | None, *args: Any) -> Figure:
         from ..plots import canvas  # Matplotlib is slow to import

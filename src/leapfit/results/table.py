@@ -55,7 +55,7 @@ def table(run: RunRecord, interval: Interval) -> pd.DataFrame:
     frame = estimates(found, interval)
     places = ["mean", "median", "low", "high"]
     frame[places] = found.space.wrap(frame[places].to_numpy().T).T
-    frame.attrs = run.exactness
+    frame.attrs = run.marks
     return frame.assign(
         ess_bulk=found.ess_bulk, ess_tail=found.ess_tail, r_hat=found.r_hat,
         derived=np.arange(len(frame)) >= found.n_parameters, label=list(map(str, found.labels)),

@@ -25,6 +25,7 @@ from ..store.writer import open_store
 from .drive import out_of_time, warn_unless_converged
 from .naming import check_names
 from .parts import compare_with, is_in_user_units
+from .recheck.recheck import Given
 from .run import Model, Run
 from .same_problem import keep_description, stored_problem
 from .signals import parse_deadline
@@ -96,7 +97,7 @@ class Sampler:
         with contextlib.ExitStack() as stack:
             opened = stack.enter_context(open_store(store))
             problem = stored_problem(opened, problem, model, seeded=isinstance(seed, numbers.Real))
-            self._run = run = StoredRun(opened, problem, limits, model, None)
+            self._run = run = StoredRun(opened, problem, limits, model, Given(problem.guesses))
             self._names_fit = check_names(self._posed, run.calls)
             run.prepare(None)
             if run.done:

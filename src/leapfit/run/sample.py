@@ -24,6 +24,7 @@ from ..surrogates.choice import is_kernel_hmc
 from .drive import drive, warn_unless_converged
 from .parts import compare_with, for_run, is_in_user_units
 from .programs import rounding_check, with_whole_numbers
+from .recheck.recheck import Given
 from .run import Model, Run
 from .same_problem import keep_description, stored_problem
 from .signals import parse_deadline
@@ -137,8 +138,9 @@ def sample(
             run = Run(problem, limits, model)
         else:
             opened = stack.enter_context(open_store(store))
+            given = Given(problem.guesses, box)
             problem = stored_problem(opened, problem, model, seeded=isinstance(seed, numbers.Real))
-            run = StoredRun(opened, problem, limits, model, box)
+            run = StoredRun(opened, problem, limits, model, given)
         result = drive(run, evaluator, progress, deadline)
         if store is not None and run.done:
             keep_description(opened, problem, limits)

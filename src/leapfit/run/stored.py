@@ -19,14 +19,13 @@ from ..core.calls import Calls
 from ..core.errors import LeapfitWarning, ModelError
 from ..core.problem import Problem
 from ..core.records import Answer, Limits, Request
-from ..evaluate.blackbox import BlackBox
 from ..evaluate.evaluator import Evaluator
 from ..results.verdict import Verdict, judge
 from ..store.codec import fields_of
 from ..store.saved import Progress, Saved
 from ..store.writer import Store
 from .checkpoint import Checkpoint, check_surrogate, describe_surrogate, stored_log_q
-from .recheck.recheck import Recheck
+from .recheck.recheck import Given, Recheck
 from .run import Model, Run
 
 
@@ -38,10 +37,9 @@ class StoredRun(Run):
     stored = True
 
     def __init__(
-        self, store: Store, problem: Problem, limits: Limits, model: Model, box: BlackBox | None
+        self, store: Store, problem: Problem, limits: Limits, model: Model, given: Given
     ) -> None:
-        """`box` is the slow function, unless the user makes the calls."""
-        self._recheck = Recheck(store, problem, model, box)
+        self._recheck = Recheck(store, problem, model, given)
         super().__init__(problem, limits, model)
         self._store, self._surrogate = store, describe_surrogate(model.surrogate)
         self._brought = self._kind.brought

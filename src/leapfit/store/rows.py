@@ -17,6 +17,7 @@ from ..core.calls import Calls
 from ..core.errors import ModelError
 from ..core.free import FreeCoordinates
 from ..core.outputs import Layout, Outputs
+from ..core.privacy import shareable_failure
 from ..core.records import Failure
 from . import codec
 
@@ -27,6 +28,7 @@ _NUMBERS = struct.Struct("<q4d2q")
 
 def to_row(calls: Calls, id: int) -> Row:
     call, failure = calls.rows[id], calls.failures.get(id)
+    failure = failure and shareable_failure(failure)
     try:
         blob = codec.dumps(calls.blobs[id]) if id in calls.blobs else None
     except TypeError as error:

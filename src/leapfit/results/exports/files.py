@@ -9,27 +9,35 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ...core.errors import FileError, InputError
+from ...core.files import check_replaceable
 from ..record import RunRecord
 from . import tables
+from .ours import is_export
 
 SUFFIXES = (*tables.SUFFIXES, ".nc", ".txt")
 
 
-def export(run: RunRecord, path: str | os.PathLike[str]) -> None:
-    suffix = check_suffix(Path(path), SUFFIXES)
+def export(run: RunRecord, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+    suffix, target = check_suffix(Path(path), SUFFIXES), Path(path).expanduser()
+    check_replaceable(target, "an export of draws", is_export, overwrite)
+    if suffix == ".txt":
+        from . import getdist
+
+        getdist.refuse_if_merged(target)
+        for companion in map(target.with_suffix, getdist.COMPANIONS):
+            # These have no mark of their own, and are ours if the chain beside them is.
+            check_replaceable(
+                companion, "part of an export", lambda _: is_export(target), overwrite
+            )
     with replacing(path) as draft:
         if suffix == ".nc":
             from .labelled import write_netcdf
 
             write_netcdf(run, draft)
         elif suffix == ".txt":
-            from . import getdist
-
             getdist.write_getdist(run, draft)
         else:
-            tables.write_table(tables.draws_table(run), draft)
-    if suffix == ".txt":
-        getdist.warn_if_merged(Path(path).expanduser())
+            tables.write_table(tables.marked_draws_table(run), draft)
 
 
 def check_suffix(path: Path, allowed: Sequence[str]) -> str:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.errors import LeapfitWarning
+from ...core.errors import FileError
 from ...core.labels import split_maths
 from ...plots.canvas import is_formula
 from ..record import RunRecord
+from ..summary import caveat
 from .variables import variables
 
 COMPANIONS = (".paramnames", ".ranges")
@@ -34,7 +34,7 @@ def for_getdist(run: RunRecord) -> Any:
     names, labels, ranges, values = _chains(run)
     return MCSamples(
         samples=list(values), loglikes=list(-run.log_prob), names=names, labels=labels,
-        ranges=ranges, ignore_rows=0, label=None if run.report.exact else "approximate",
+        ranges=ranges, ignore_rows=0, label=caveat(run) or None,
     )  # fmt: skip
 
 
@@ -43,9 +43,11 @@ def write_getdist(run: RunRecord, path: Path) -> None:
     minus_log = -run.log_prob.ravel()
     rows = np.column_stack([np.ones_like(minus_log), minus_log, values.reshape(len(minus_log), -1)])
     header = " ".join(["weight", "minuslogpost", *(name.rstrip("*") for name in names)])
-    if not run.report.exact:
-        facts = ", ".join(f"{name}={value}" for name, value in run.exactness.items())
-        header = f"APPROXIMATE draws, from a surrogate of the model: {facts}\n{header}"
+    if caveat(run):
+        marks = ["APPROXIMATE draws, from a surrogate of the model"] * (not run.report.exact)
+        marks += ["NOT CONVERGED"] * (not run.verdict.converged)
+        facts = ", ".join(f"{name}={value}" for name, value in run.marks.items())
+        header = f"{'; '.join(marks)}: {facts}\n{header}"
     np.savetxt(path, rows, "%.17g", header=header, encoding="utf-8")
     listings = zip(names, labels, strict=True), ([name, *ends] for name, ends in ranges.items())
     for suffix, lines in zip(COMPANIONS, listings, strict=True):
@@ -53,18 +55,17 @@ def write_getdist(run: RunRecord, path: Path) -> None:
         path.with_suffix(suffix).write_text(text, encoding="utf-8")
 
 
-def warn_if_merged(path: Path) -> None:
+def refuse_if_merged(path: Path) -> None:
     """GetDist reads root.txt, root_1.txt and root_2.txt as one run; or root.1.txt and so on."""
+    others = sorted(file.name for file in path.parent.glob("*.txt") if file.name != path.name)
     for root in dict.fromkeys([path.stem, re.sub(r"[._][0-9]+$", "", path.stem)]):
         for ending in r"(_[0-9]+)?\.txt", r"\.[0-9]+\.txt":
-            pattern = re.compile(re.escape(root) + ending)
-            group = sorted(filter(pattern.fullmatch, (file.name for file in path.parent.iterdir())))
-            if path.name in group and len(group) > 1:
-                warnings.warn(
-                    f"Asked for {root!r}, GetDist merges {', '.join(group)} as chains of one run. "
-                    f"To keep runs apart, end their names with a letter, as in {root}_a.txt.",
-                    LeapfitWarning,
-                    stacklevel=4,
+            is_chain = re.compile(re.escape(root) + ending).fullmatch
+            if is_chain(path.name) and (group := list(filter(is_chain, others))):
+                raise FileError(
+                    f"Asked for {root!r}, GetDist would merge {path.name} with {', '.join(group)} "
+                    f"as chains of one run. End each run's name with a letter, as in {root}_b.txt, "
+                    "or give it a folder of its own."
                 )
 
 

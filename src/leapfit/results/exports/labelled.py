@@ -112,8 +112,8 @@ def _dataset(arrays: dict[str, Any], run: RunRecord) -> xr.Dataset:
     facts = {
         "inference_library": "leapfit",
         "inference_library_version": version("leapfit"),
+        **run.marks,
         "converged": int(run.verdict.converged),  # netCDF has no booleans
-        **run.exactness,
         "exact": int(run.report.exact),
         "reasons": "\n".join(run.reasons),
         "n_evals": run.n_evals,

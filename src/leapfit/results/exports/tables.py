@@ -10,6 +10,7 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
+from ...core.privacy import shareable
 from ..record import RunRecord
 from .variables import blob_columns, claim, named_blobs, variables
 
@@ -26,13 +27,27 @@ def draws_table(run: RunRecord) -> pd.DataFrame:
     found = variables(run, flat=True)
     columns |= found.parameters | found.log_prob | found.blobs
     table = pd.DataFrame({name: values.ravel() for name, values in columns.items()}).infer_objects()
-    table.attrs = run.exactness  # which Parquet keeps
+    table.attrs = run.marks  # which Parquet keeps
+    return table
+
+
+def marked_draws_table(run: RunRecord) -> pd.DataFrame:
+    """For a file: a column of ones names each way in which the draws fall short.
+
+    Text has no metadata, and a line of comment would stop most readers.
+    """
+    table = draws_table(run)
+    for name, holds in ("unconverged", run.verdict.converged), ("approximate", run.report.exact):
+        if not holds:
+            table[claim(name, set(table.columns))] = 1
     return table
 
 
 def calls_table(run: RunRecord) -> pd.DataFrame:
     """`Result.calls`, with nothing in it that a file cannot hold."""
     table = run.calls.table(run.names)
+    message = table.columns[-2 if run.calls.blobs else -1]
+    table[message] = table[message].map(shareable, na_action="ignore")
     cells = table.pop(table.columns[-1]).index if run.calls.blobs else []
     taken = set(table.columns)
     columns = {claim("call", taken): table.index} | dict(table.items())

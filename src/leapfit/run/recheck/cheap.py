@@ -37,7 +37,7 @@ class CheapParts:
         added = ~called & np.isfinite(stored.values)
         ids = np.flatnonzero(called | ruled_out | added)
         now = np.full(len(calls), np.nan)
-        x, now[ids] = self._log_priors(calls.points[ids])
+        x, now[ids] = self.log_priors(calls.points[ids])
         if self._prior:
             x, then = x[called[ids]], stored.points[called]
             if not np.all(np.abs(x - then) <= 1e-12 * np.abs(then) + 1e-7 * np.ptp(then, axis=0)):
@@ -124,7 +124,7 @@ class CheapParts:
     @np.errstate(all="ignore")
     def _beyond(self, calls: Calls, pairs: np.ndarray, reaches: np.ndarray) -> np.ndarray:
         near, far = np.moveaxis(calls.points[pairs], 1, 0)
-        x, values = self._log_priors(near + reaches[:, None] * (near - far))
+        x, values = self.log_priors(near + reaches[:, None] * (near - far))
         if self._comparison and calls.outputs and not self._noisy:
             layout = calls.outputs.layout
             for i in np.flatnonzero(values > -np.inf):
@@ -134,7 +134,7 @@ class CheapParts:
                 values[i] += self._comparison.answer(Request(0, x[i], 0), simulated)[0].value
         return values
 
-    def _log_priors(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def log_priors(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The user's points, and the prior in the method's coordinates. NaN where it fails."""
         x = self._space.wrap(z)
         values = np.where(self._space.contains(x), 0.0, -np.inf)

@@ -6,7 +6,7 @@ import contextlib
 import math
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,11 +24,19 @@ from ...store.writer import Store
 from ..run import Model
 from .cheap import CheapParts
 from .fingerprint import fingerprint
+from .guesses import check_guesses
 from .mending import find_mends
 from .noisy import check_noisy
 from .repeats import Repeater, check_repeats
 from .spread import middling, spread
 from .stored_calls import StoredCalls
+
+
+class Given(NamedTuple):
+    """What the user has given this time, and the stored problem lacks."""
+
+    guesses: np.ndarray
+    box: BlackBox | None = None  # the slow function, unless the user makes the calls
 
 
 class Recheck:
@@ -37,14 +45,14 @@ class Recheck:
     The checks raise `FileError` if the model has changed, and then leave the file as it was.
     """
 
-    def __init__(self, store: Store, problem: Problem, model: Model, box: BlackBox | None) -> None:
-        """`box` is the slow function, unless the user makes the calls."""
+    def __init__(self, store: Store, problem: Problem, model: Model, given: Given) -> None:
+        self._guesses = given.guesses
         self._store, self._problem, self._comparison = store, problem, model.comparison
         self._cheap = CheapParts(problem, model)
         # Taken before any call, which may change the model's state. With noise, the cheap half
         # may be random too, and cannot be compared at the stored outputs.
         noisy_half = model.comparison if problem.noisy else None
-        self._fingerprint = box and fingerprint(box, noisy_half)
+        self._fingerprint = given.box and fingerprint(given.box, noisy_half)
         self._renewed: list[Answer] = []  # in place of stored ones, with the same effect on draws
         self._outdated: list[int] = []  # failures that the draws and the surrogate have avoided
         self._surveyed = -1  # the rows at the last survey
@@ -108,6 +116,8 @@ class Recheck:
             check_repeats(repeater, [first], same_code)
             if not same_code:
                 check_repeats(repeater, [id for id in spread(stored) if id != first], same_code)
+        if report.draws.size and not self._problem.multimodal:
+            check_guesses(repeater, self._cheap, self._problem.guesses, self._guesses)
         blamed = bool(locate_failures(posed.space, saved.calls.as_posed()))
         mends = find_mends(repeater, same_code, bool(report.exact and report.draws.size), blamed)
         _put(saved.calls, mends.walls)

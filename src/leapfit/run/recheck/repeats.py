@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core.errors import FileError, ModelError
 from ...core.outputs import Layout
-from ...core.records import Answer
+from ...core.records import Answer, Request
 from ...evaluate.comparison import Comparison
 from ...evaluate.evaluator import Evaluator
 from .stored_calls import REMEDY, VALUE, StoredCalls, is_number, parts_of
@@ -37,6 +37,10 @@ class Repeater:
         requests = [self.stored.request(id) for id in ids]
         if seeds is not None:
             requests = [r._replace(seed=seed) for r, seed in zip(requests, seeds, strict=True)]
+        return self.answer(requests)
+
+    def answer(self, requests: Sequence[Request]) -> list[Answer]:
+        """In order. The points hold all the user's parameters, and the ids may recur."""
         unsent = [r._replace(id=i, point=r.point[self._costly]) for i, r in enumerate(requests)]
         answers: dict[int, Answer] = {}
         while len(answers) < len(requests):
