@@ -210,6 +210,10 @@ HOB = """\
             {"columns": "q", "after": "R", "until": "END"},
             [0.1, 0.2],
         ),
+        ("t y\ns 1\n1.0 2.0\n4.0 5.0\nSteps 40", {"columns": "y"}, [2, 5]),
+        ("t,10,20\n1.0,2.0,3.0\n4.0,5.0,6.0", {"columns": "20"}, [3, 6]),
+        ("step 1 done\nstep 2 done\n1 0.5\n2 0.6", {"columns": 1}, [0.5, 0.6]),
+        ("SITE Q\nPage 0.5\nMean-Creek 0.6\nDee 0.7", {"columns": "Q"}, [0.5, 0.6, 0.7]),
         ("Mesh 40\n1 2\n3 4\nelapsed 0.5", {}, [[1, 2], [3, 4]]),
     ],
 )
@@ -227,7 +231,7 @@ def test_rows_with_names_give_the_chosen_column(text, options, expected):
         ("n q\nx 0.1\ny DRY\nz 0.3", {"columns": "q", "after": "n q"}, "line 3"),
         ("n,q\nx,0.1\ny,DRY", {"columns": "q"}, "line 3"),
         ("n q\n1 0.1\n2 DRY\n3 0.3", {"columns": "q"}, "line 3"),
-        ("R\nNX 40\nNY 30\nt q\n1 0.5", {"columns": 1, "after": "R"}, "in 2 places"),
+        ("R\nDX 0.4\nDY 0.3\nt q\n1 0.5", {"columns": 1, "after": "R"}, "in 2 places"),
         ("1,5 2,5\n3,5 4,5", {"columns": 0}, "no line of numbers"),
     ],
 )

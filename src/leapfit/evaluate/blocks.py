@@ -15,7 +15,9 @@ MOST_HEADINGS = 4  # lines of text above a table; numbers further on are of some
 
 _NEAR = 50  # lines
 _NOT_A_ROW = re.compile(
-    r"\s*[#%!]|\W*(?:(?:grand|sub)\W*)?(?:totals?|sum|mean|average|page)\b", re.I
+    r"\s*[#%!]|\W*(?:(?:grand|sub)\W*)?(?:totals?|sum|mean|average)[\s:,;|\"]"
+    r"|\W*page\s+\d+(?![.\d])",
+    re.IGNORECASE,
 )
 _SETTING = re.compile(r"=|:(?!\d)")
 
@@ -88,6 +90,17 @@ def headings_above(lines: list[str], line: int) -> Iterator[list[str]]:
         yield [word.strip() for word in re.split(r"\s{2,}|\t|\|", text.strip(" |")) if word.strip()]
 
 
+def is_remark(lines: list[str], row: Row, others: list[Row]) -> bool:
+    """Whether it is words and whole numbers, such as `Steps 40` or units, beside rows of reals."""
+    if not row.is_named or not others or "." in lines[row.line]:
+        return False
+    if any(is_name(field) and re.search(r"\d", str(field)) for field in row.fields):
+        return False
+    if row.line > others[-1].line and is_separated(lines[row.line]):
+        return False
+    return all(not other.is_named and "." in lines[other.line] for other in others)
+
+
 def is_doubtful(lines: list[str], row: Row, others: list[Row]) -> bool:
     """Whether the first or the last line of a block may as well be a title or a remark."""
     if not row.is_named or not others:
@@ -96,7 +109,8 @@ def is_doubtful(lines: list[str], row: Row, others: list[Row]) -> bool:
     if row.line < neighbour.line:
         heading = next((each for each in reversed(lines[: row.line]) if each.strip(" -=")), "")
         fields = split_fields(heading)
-        if len(fields) == len(row.fields) and all(map(is_name, fields)):
+        is_headed = len(fields) == len(row.fields) and all(map(is_name, fields))
+        if is_headed and ("." in text or "." not in lines[neighbour.line]):  # and so no units
             return False
     elif is_separated(text) or _is_aligned(lines, row, neighbour):
         return False

@@ -37,7 +37,7 @@ class Unreadable(ValueError):
 def split_fields(line: str) -> list[Field]:
     try:
         if "_" not in line:
-            return list(map(float, line.split()))
+            return list(map(float, line.split("," if "," in line else None)))
     except ValueError:
         pass
     words = _separated(line) or [word for word, _ in words_and_ends(line)]

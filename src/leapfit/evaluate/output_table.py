@@ -20,6 +20,7 @@ from .blocks import (
     has_plain_row,
     headings_above,
     is_doubtful,
+    is_remark,
     is_table,
     overflowed_line,
     row_at,
@@ -130,7 +131,10 @@ class OutputTable:
         found = list(blocks(lines, start, end))
         if self.columns is None:
             return [_without_remarks(lines, each) for each in found if has_plain_row(each)]
+        found = [_trimmed(lines, block) for block in found]
         tables = [block for block in found if is_table(lines, block)]
+        if any(map(has_plain_row, tables)):  # beside which 'step 1', 'step 2' are only a log
+            tables = [each for each in tables if has_plain_row(each) or "." in lines[each[0].line]]
         if any(isinstance(column, str) for column in _listed(self.columns)):
             headed = [block for block in found if self._has_headings(lines, block)]
             # A table's heading is also within reach of a remark just below it.
@@ -337,6 +341,15 @@ def _is_left_of(place: int, column: str | int) -> bool:
 
 def _texts_between(lines: list[str], start: int, end: int) -> int:
     return sum(bool(LETTER_OR_DIGIT.search(line)) for line in lines[start:end])
+
+
+def _trimmed(lines: list[str], block: list[Row]) -> list[Row]:
+    """Without a first or last line that is plainly no row."""
+    inner = [
+        row for row in block if not (row.is_named and row.line in (block[0].line, block[-1].line))
+    ]
+    start, end = (int(is_remark(lines, row, inner)) for row in (block[0], block[-1]))
+    return block[start : len(block) - end]
 
 
 def _without_remarks(lines: list[str], block: list[Row]) -> list[Row]:
