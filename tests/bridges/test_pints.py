@@ -1,7 +1,8 @@
 import numpy as np
 import pints
+import pints.toy
 import pytest
-from bridges.known import QUICK, assert_moments, moments
+from bridges.known import QUICK, assert_moments, moments, posed
 from scipy import stats
 
 import leapfit
@@ -98,3 +99,14 @@ def test_bad_input_costs_no_call():
     with pytest.raises(leapfit.InputError, match=r"goes to leapfit\.sample"):
         sample(lambda x: 0.0, [0.5])
     assert not calls
+
+
+def test_infinite_outputs_are_a_solver_that_failed(monkeypatch):
+    class Failing(pints.toy.ConstantModel):
+        def simulate(self, parameters, times):
+            return np.full(len(times), np.inf if parameters[0] > 1 else parameters[0])
+
+    problem = pints.SingleOutputProblem(Failing(1), [0.0, 1.0], [0.4, 0.6])
+    found = posed(monkeypatch, lambda: sample(pints.GaussianLogLikelihood(problem), [0.5, 1]))
+    for x, check in (0.5, np.isfinite), (2.0, np.isnan):
+        assert check(found["log_prob"](np.array([x, 1]), found["simulator"](np.array([x]))))

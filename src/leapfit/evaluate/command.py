@@ -102,7 +102,7 @@ class Command:
                 "would be read as a result. Have the program write another file."
             )
         self._names: tuple[str, ...] | None = None
-        self._reals: frozenset[str] | None = None  # which keep their point when they are whole
+        self._reals: tuple[str, ...] = ()  # which keep their point when they are whole
         self._is_simulator = False
 
     def __call__(self, x: Parameters, rng: np.random.Generator | None = None) -> Any:
@@ -138,7 +138,7 @@ class Command:
 
     def _with_reals(self, names: Sequence[str]) -> Self:
         model = copy.copy(self)
-        model._reals = frozenset(names)
+        model._reals = tuple(names)
         return model
 
     def _rounding_faults(self, names: Sequence[str], draws: np.ndarray) -> tuple[str, ...]:
@@ -215,7 +215,7 @@ class Command:
                     "A Command with a template needs the name of each parameter. Pass it to "
                     "sample itself, or call it with a dict, such as {'rate': x[0]}."
                 )
-            is_real = [name in (self._reals or ()) for name in names] or [False] * len(point)
+            is_real = [name in self._reals for name in names] or [False] * len(point)
         pairs = zip(point, is_real, strict=True)
         # Beyond 2**53 every float is whole, and none is meant as a count.
         return [v if real or v % 1 or abs(v) > 2**53 else int(v) for v, real in pairs], names
