@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
-from runs.cases import Counted, assert_same, gaussian, interrupted, points, press_ctrl_c, run
+from runs.cases import X0, Counted, assert_same, gaussian, interrupted, points, press_ctrl_c, run
 
 import leapfit
 from leapfit.run.run import Run
@@ -182,6 +182,27 @@ def test_a_state_from_another_version(finished, unbroken, edit):
     assert longer.converged
     assert_extends(longer, unbroken, counted)
     assert_same(leapfit.load(finished), longer)
+
+
+def test_a_late_answer_is_not_taken_for_a_new_point(store):
+    with leapfit.Sampler(X0, store=store, seed=1) as sampler:
+        for _ in range(3):
+            for request in sampler.ask():
+                sampler.tell(request.id, gaussian(request.point))
+        running = sampler.ask()
+    edit_checkpoint(store, lambda fields: {"state_version": 0})
+    with pytest.warns(leapfit.LeapfitWarning, match="another version"):
+        leapfit.Sampler(X0, store=store).close()
+    with leapfit.Sampler(X0, store=store) as sampler:
+        for request in running:
+            with pytest.warns(leapfit.LeapfitWarning, match="set aside"):
+                sampler.tell(request.id, gaussian(request.point))
+        for request in (asked := sampler.ask()):
+            sampler.tell(request.id, gaussian(request.point))
+    assert running
+    assert asked
+    result = leapfit.load(store)
+    assert result.calls()["log_prob"].tolist() == list(map(gaussian, points(result)))
 
 
 def test_a_store_is_read_while_it_is_written(store, unbroken):

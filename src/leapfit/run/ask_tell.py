@@ -6,6 +6,7 @@ import contextlib
 import numbers
 import os
 import time
+import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.errors import FileError, InputError
+from ..core.errors import FileError, InputError, LeapfitWarning
 from ..core.labels import Labels
 from ..core.posing import pose
 from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS, parse_limits
@@ -31,6 +32,9 @@ from .same_problem import keep_description, stored_problem
 from .signals import parse_deadline
 from .stored import StoredRun
 
+# When a round is set aside, its rows pass to other points while its jobs may still be running. The
+# ids that are given out then move on by this much, so that no late answer is taken for a new point.
+_IDS_APART = 10**7
 # A notebook's cell that is run again makes its new sampler before it drops the old one.
 _HOLDERS: weakref.WeakValueDictionary[Path, Sampler] = weakref.WeakValueDictionary()
 
@@ -88,7 +92,7 @@ class Sampler:
         limits, self._posed = parse_limits(problem, ess, max_evals, approximate), problem.as_posed
         comparison = None if log_prob is None else compare_with(log_prob, self._posed, log_prior)
         model = Model(log_prior, comparison, surrogate, warm_start, prior)
-        self._names_fit = False
+        self._names_fit, self._first_id = False, 0
         if store is None:
             self._run, self._closing = Run(problem, limits, model), None
             return
@@ -100,6 +104,7 @@ class Sampler:
             self._run = run = StoredRun(opened, problem, limits, model, Given(problem.guesses))
             self._names_fit = check_names(self._posed, run.calls)
             run.prepare(None)
+            self._first_id = _IDS_APART * opened.renumberings
             if run.done:
                 keep_description(opened, problem, limits)
             elif opened.saved:
@@ -123,17 +128,26 @@ class Sampler:
         requests = self._run.ask()
         if self._run.done:
             self.close()
-        return requests
+        return [request._replace(id=request.id + self._first_id) for request in requests]
 
     def tell(self, id: int, value: Any) -> None:
         """Answer a request, in any order: a number, a tuple with blobs, outputs or an exception."""
-        if id not in self._run.pending:
+        is_number = isinstance(id, numbers.Real)
+        if is_number and 0 <= id < self._first_id:
+            warnings.warn(
+                f"Request {id} is of a round that the run has set aside, so its answer is not "
+                "used. Call ask() for the new round.",
+                LeapfitWarning,
+                stacklevel=2,
+            )
+            return
+        if not is_number or id - self._first_id not in self._run.pending:
             raise InputError(
                 f"No request with id {id!r} is waiting. Answer each request of ask() once."
             )
         self._check_open()
         name = SIMULATOR if self._run.problem.slow else "log_prob"
-        self._run.tell(interpret(self._run.pending[id], value, name=name))
+        self._run.tell(interpret(self._run.pending[id - self._first_id], value, name=name))
         self._names_fit = self._names_fit or check_names(self._posed, self._run.calls)
 
     def result(self) -> Result:

@@ -42,6 +42,7 @@ class Saved:
     calls: Calls  # those of the unfinished round too, with blank rows for the unanswered
     checkpoint: str | None  # the method's state, of use only to the version that wrote it
     model: dict[str, Any]  # to tell if that has changed. Empty if the writer kept nothing
+    renumberings: int  # how often the ids of unanswered requests have passed to other points
 
 
 def describe_problem(problem: Problem) -> str:
@@ -95,8 +96,9 @@ def read_from(connection: sqlite3.Connection, path: Path, to_resume: bool) -> Sa
         calls = from_rows(rows, problem.space.dim, progress.settled, problem.coordinates)
         calls.data = codec.loads(bodies["data"]) if "data" in bodies else None
         model = codec.loads(bodies["model"]) if "model" in bodies else {}
+        renumberings = int(bodies.get("renumberings", 0))
     calls.outputs = outputs
-    return Saved(problem, progress, calls, bodies.get("checkpoint"), model)
+    return Saved(problem, progress, calls, bodies.get("checkpoint"), model, renumberings)
 
 
 @contextlib.contextmanager

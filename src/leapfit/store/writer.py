@@ -66,6 +66,7 @@ class Store:
         self._settled = self.saved.progress.settled if self.saved else 0
         outputs = self.saved.calls.outputs if self.saved else None
         self._layout = outputs.layout if outputs else None
+        self.renumberings = self.saved.renumberings if self.saved else 0
         self._data: object = None  # as last written
 
     def add(self, calls: Calls, ids: Sequence[int]) -> None:
@@ -97,6 +98,7 @@ class Store:
             if renumbered:
                 self._connection.execute("DELETE FROM calls WHERE id >= ?", [self._settled])
                 self._connection.execute("DELETE FROM outputs WHERE id >= ?", [self._settled])
+                self._count_renumbering()
             else:  # only the rows that cost no call have waited until now
                 ids = ids[~calls.rows["called"][ids]]
             self._insert(calls, ids.tolist())
@@ -120,6 +122,7 @@ class Store:
             self._connection.execute("DELETE FROM outputs")
             if saved.checkpoint is None:
                 self._connection.execute("DELETE FROM documents WHERE name = 'checkpoint'")
+                self._count_renumbering()
             self._insert(calls, np.flatnonzero(kept).tolist())
             self._write(documents)
         self.saved, self._settled, self._layout = saved, settled, _layout_of(calls)
@@ -127,6 +130,10 @@ class Store:
     def close(self) -> None:
         with contextlib.suppress(sqlite3.Error):
             self._connection.execute("PRAGMA journal_mode = DELETE")  # leave a single file
+
+    def _count_renumbering(self) -> None:
+        self.renumberings += 1
+        self._write({"renumberings": str(self.renumberings)})
 
     def _bring_up_to_date(self) -> None:
         """An empty file counts as format 0."""

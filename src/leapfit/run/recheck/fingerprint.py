@@ -142,6 +142,7 @@ class _Digest:
             )
             if file:  # a package that is installed anew may keep its version
                 self._file(Path(file), may_be_script=False)
+                self._write(Path(file).stat().st_mtime_ns)
         elif file and not file.endswith(".py"):
             self._file(Path(file))
         else:

@@ -79,7 +79,9 @@ class Recheck:
         assert saved is not None
         same_code = self._fingerprint is not None and self._fingerprint == saved.model.get("code")
         if (stored := self._stored(saved)) is None:
-            if not same_code:  # nothing worked, and what was ruled out may now be allowed
+            if (
+                evaluator and not same_code
+            ):  # nothing worked, and what was ruled out may now be allowed
                 self._outdated = np.flatnonzero(np.isneginf(saved.calls.values())).tolist()
         elif evaluator:
             self._repeat(saved, stored, evaluator, same_code)
