@@ -83,7 +83,8 @@ def test_every_export(tmp_path, seed):
         path = tmp_path / f"run{suffix}"
         with path.open(encoding="utf-8", newline="") as file:
             header, *rows = csv.reader(file, delimiter=separator)
-        texts = [*header[2:4], *(row[-1] for row in rows)]
+        assert header[-1] == "unconverged"
+        texts = [*header[2:4], *(row[-2] for row in rows)]
         assert list(map(tables.unguarded, texts)) == heads + words
         assert not any(each.lstrip().startswith(tuple("=+-@")) for each in texts)
         assert len(pd.read_csv(path, sep=separator)) == len(draws)
