@@ -11,6 +11,7 @@ from scipy import stats
 
 from leapfit import load
 from leapfit.cli.app import main
+from leapfit.cli.tables.burn_in import find_burn_in
 
 TRUTH = stats.multivariate_normal([10, 0], [[4, 0], [0, 1]])
 
@@ -143,7 +144,7 @@ def test_score_keeps_labels_and_uses_the_cells_that_a_row_has(leapfit, density):
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
-def test_a_table_with_categories_and_gaps(leapfit, refused, suffix):
+def test_a_table_with_categories_and_gaps(leapfit, suffix):
     rng = np.random.default_rng(0)
     is_cat = rng.random(300) < 0.3
     table = pd.DataFrame(
@@ -156,8 +157,8 @@ def test_a_table_with_categories_and_gaps(leapfit, refused, suffix):
         table["kind"] = table["kind"].replace("=cat", "'=cat")
     writer = {".csv": table.to_csv, ".xlsx": table.to_excel, ".parquet": table.to_parquet}[suffix]
     writer(f"pets{suffix}", index=False)
-    assert "--drop-missing" in refused(f"fit pets{suffix} -o model")
-    assert leapfit(f"fit pets{suffix} -o model --drop-missing --seed 0 --json").json["rows"] == 298
+    options, count = ("--drop-missing", 298) if suffix == ".xlsx" else ("", 300)
+    assert leapfit(f"fit pets{suffix} -o model {options} --seed 0 --json").json["rows"] == count
 
     draws = leapfit("draw model -n 2000 --seed 0 --json").json["table"]
     assert set(draws["kind"]) == {"=cat", "big dog"}
@@ -170,3 +171,73 @@ def test_a_table_with_categories_and_gaps(leapfit, refused, suffix):
         cats = leapfit("draw model --given kind==cat --columns kg --seed 0 --json").json["table"]
         assert list(cats) == ["kg"]
         assert np.median(cats["kg"]) == pytest.approx(4, abs=0.2)
+
+
+def metropolis(start, steps, seed):
+    """On a Gaussian with a correlation of -0.9, as Cobaya writes it: a row for each point."""
+    rng, precision = np.random.default_rng(seed), np.linalg.inv([[1, -0.9], [-0.9, 1]])
+    rows = [[1, start @ precision @ start / 2, *start]]
+    for step, luck in zip(rng.normal(0, 0.6, (steps, 2)), rng.exponential(size=steps), strict=True):
+        point = rows[-1][2:] + step
+        if (value := point @ precision @ point / 2) < rows[-1][1] + luck:
+            rows.append([0, value, *point])
+        rows[-1][0] += 1
+    return np.array(rows)
+
+
+def test_the_burn_in_of_a_chain_is_left_out_after_the_suggested_command(leapfit, refused):
+    chain = metropolis(np.array([15.0, 15]), 5000, 0)
+    assert np.cov(chain[:, 2:].T, aweights=chain[:, 0])[0, 1] > 0
+    np.savetxt("run.1.txt", np.c_[chain, 2 * chain[:, 1]], header="weight minuslogpost a b chi2")
+    advice = refused("fit run.1.txt -o model").partition("perhaps with ")[2]
+    done = leapfit(f"fit run.1.txt -o model --seed 0 --json {advice}")
+    assert f"leaving out {done.json['burn_in']} of" in done.err
+    assert "as burn-in, since minuslogpost" in done.err
+    settled = chain[len(chain) // 4 :]
+    truth = np.cov(settled[:, 2:].T, aweights=settled[:, 0])
+    draws = load("model").sample(20_000, seed=0)
+    assert np.corrcoef(draws.T)[0, 1] == pytest.approx(truth[0, 1] / truth[0, 0], abs=0.05)
+
+
+@pytest.mark.parametrize("form", ["joined", "labelled", "in turns"])
+def test_each_chain_in_a_file_loses_its_own_burn_in(form):
+    chains = [metropolis(np.full(2, far), 5000, k)[:1500] for k, far in enumerate([8.0, -30, 15])]
+    table = np.stack(chains, 1 if form == "in turns" else 0).reshape(-1, 4)
+    columns = {"log_prob": -table[:, 1]}
+    if form == "labelled":
+        columns["chain"] = np.repeat([0, 1, 2], 1500)
+    is_early = find_burn_in(columns, table[:, 0])[1]
+    # In two dimensions, minus the log-density is a standard exponential.
+    assert table[~is_early, 1].max() < np.log(100 * len(table)) < 100 < table[:, 1].max()
+    assert is_early.mean() < 0.15
+
+
+def test_rows_that_are_no_burn_in_are_kept():
+    rng, settled = np.random.default_rng(0), metropolis(np.array([0.5, -1]), 5000, 0)
+    nested = np.sort(-rng.exponential(200, 3000))
+    for values, weights in (
+        (-settled[:, 1], settled[:, 0]),
+        (stats.cauchy.logpdf(rng.standard_cauchy(20_000)), np.ones(20_000)),
+        (nested, np.exp(nested)),
+    ):
+        assert not find_burn_in({"logpost": values}, weights)[1].any()
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_dates_go_in_and_come_out(leapfit, suffix):
+    rng = np.random.default_rng(0)
+    days = pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(300, size=150), "D")
+    table = pd.DataFrame({"day": days, "rain": days.day_of_year / 100 + rng.normal(0, 0.1, 150)})
+    table.loc[5, ["day", "rain"]], spelling = [pd.NaT, 1.0], "%d.%m.%Y"
+    if suffix == ".csv":
+        table.to_csv("t.csv", index=False, date_format=spelling)
+    else:
+        table.to_parquet("t.parquet")
+        spelling = "ISO8601"
+    assert "taking day as dates" in leapfit(f"fit t{suffix} -o model --seed 0").err
+    drawn = pd.to_datetime(leapfit("draw model --json").json["table"]["day"], format=spelling)
+    assert days.min() <= drawn.min() < drawn.max() <= days.max()
+    filled = leapfit(f"impute model t{suffix} --json").json["table"]["day"][5]
+    assert pd.to_datetime(filled, format=spelling).day_of_year == pytest.approx(100, abs=10)
+    rain = leapfit("draw model --given day=2021-07-19 --seed 0 --json").json["table"]["rain"]
+    assert np.median(rain) == pytest.approx(2, abs=0.1)

@@ -93,10 +93,6 @@ def test_headers_and_choices(read, text, choice, names, rows):
     [
         (None, {}, "does not exist"),
         ("", {}, "no rows of numbers"),
-        ("a,b\n1,2\n3,\n", {}, "line 3, column b is empty"),
-        ("a,b\n\n#N/A,2\n3,4\n", {}, "line 3, column a is '#N/A'"),
-        ("NA,2\n3.5,4\n5,6\n", {}, "line 1, column x0 is 'NA'"),
-        ("a,b\n1,nan\n3,4\n", {}, "line 2, column b is nan"),
         ("a,b\n1,2\n3,4\n5,6,7\n", {}, "Line 4 has 3 cells"),
         ("a b c\n1 2 3\n4 6\n7 8 9\n", {"columns": "a,b"}, "Line 3 has 2 cells"),
         ("a,b\nkg,m\n1,2\n", {}, "Line 1 and line 2 both look like its header"),
@@ -110,7 +106,7 @@ def test_headers_and_choices(read, text, choice, names, rows):
         ("n,a\nx,1\ny,2\nMean,1.5\nSD,0.7\n", {"columns": "a"}, "Line 4 says 'Mean'"),
         ("n,a\n1,1\n2,2\n3,3\nStd. dev.,1\n", {"columns": "a"}, "Line 5 says 'Std. dev.'"),
         ("n,a\nTotal,3\nx,1\ny,2\n", {"columns": "a"}, "Line 2 says 'Total'"),
-        ("n,a,b\nx,1,2\n#y,,3\n", {"columns": "a"}, "line 3, column a is empty"),
+        ("n,a,b\nx,1,2\n#y,inf,3\n", {"columns": "a"}, "line 3, column a is inf"),
         ("n,a,b\nx,1,2\n#y,oops,3\n", {"columns": "a"}, "line 3, column a is 'oops'"),
         ("# a b\n# after burn-in\n1 2\n", {}, "--header 1 or --header 2"),
         ("# my data\n1960 1980\n5.1 5.2\n", {}, "add --header 2"),
@@ -253,9 +249,14 @@ def test_a_workbook_with_several_tables_needs_a_choice(read, tmp_path):
     assert read(None, "t.xlsx", sheet="new").rows.tolist() == [[2.345]]
 
 
+@pytest.mark.parametrize("text", ["a,b\n\n#N/A,2\n3.5,4\n5,6\n", "NA,2\n3.5,4\n5,6\n"])
+def test_a_first_row_with_a_gap_is_a_row(read, text):
+    assert_array_equal(read(text).rows, [[np.nan, 2], [3.5, 4], [5, 6]])
+
+
 def with_gaps(tmp_path, text):
     (tmp_path / "t.csv").write_text(text)
-    return read_table(Choice(tmp_path / "t.csv", "y"), gaps=True, model_texts=()).rows[:, 0]
+    return read_table(Choice(tmp_path / "t.csv", "y"), model_texts=()).rows[:, 0]
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,11 @@ import pytest
 import leapfit
 from leapfit.core.space import Space
 from leapfit.density.columns import continuous_rows, distinct_rows
+from leapfit.density.functions import check_functions
+from leapfit.density.kinds import find_kinds
 
 TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["a", "b", "c"])
+DAYS = pd.date_range("2020-01-01", periods=200)
 
 
 def with_cell(value):
@@ -18,13 +21,18 @@ def with_cell(value):
 @pytest.mark.parametrize(
     ("rows", "settings", "message"),
     [
-        (with_cell(np.nan), {}, "b, row 7, is nan"),
         (with_cell(np.inf).to_numpy(), {}, "x1, row 7, is inf"),
         (with_cell("tall"), {}, "b, row 7, is 'tall'"),
         (with_cell("tall").to_numpy().tolist(), {}, "x1, row 7, is 'tall'"),
-        (with_cell(None), {}, "b, row 7, is nan or empty.*drop_missing=True"),
-        (with_cell(np.nan).convert_dtypes(), {}, "b, row 7"),
-        (TABLE.assign(day=pd.Timestamp(0)), {}, "day, row 0"),
+        (TABLE.assign(d=np.nan), {}, "d is empty in 200 of 200 rows"),
+        (TABLE.assign(day=pd.Timedelta(0)), {}, "day, row 0"),
+        (TABLE.assign(d=DAYS), {"bounds": {"d": (0, 1)}}, "d holds dates"),
+        (TABLE.assign(d=[*DAYS.astype(str)[1:], "soon"]), {}, "d, row 199, is 'soon'.*no date"),
+        (
+            TABLE.assign(d=pd.date_range("2001", periods=200, freq="MS").strftime("%d/%m/%Y")),
+            {},
+            "In column d, day and month.*'01/02/2001' may be 01 February 2001 or 02 January 2001",
+        ),
         (TABLE.to_numpy() + 1j, {}, "not a real number"),
         (with_cell(11.0), {"bounds": {"b": (-10, 10)}}, "b, row 7, is 11.0, outside"),
         (TABLE, {"bounds": {"z": (0, 1)}}, "'z', which is no column"),
@@ -55,8 +63,8 @@ def test_the_error_names_the_cause(rows, settings, message):
         leapfit.fit(rows, **settings)
 
 
-def prepared(rows):
-    space = Space.parse(rows.shape[1])
+def prepared(rows, *settings):
+    space = Space.parse(rows.shape[1], *settings)
     rows, weights = distinct_rows(rows, np.ones(len(rows)), space)
     kinds, sources, rng = (None,) * space.dim, tuple(range(space.dim)), np.random.default_rng(0)
     return continuous_rows(rows, weights, space, kinds, sources, rng)[0], weights
@@ -77,6 +85,49 @@ def test_rounding_is_undone_quietly(recwarn):
     assert not recwarn
 
 
-def test_a_spike_is_named():
+def test_a_spike_in_an_angle_is_named():
     with pytest.warns(leapfit.LeapfitWarning, match=r"x1 has \d+% of its weight at 0"):
-        prepared(TABLE.assign(b=TABLE.b.clip(0)).to_numpy())
+        prepared(TABLE.assign(b=TABLE.b.clip(0)).to_numpy(), [(-9, 9)] * 3, [1])
+
+
+def checked(table):
+    rows, names = table.to_numpy(), tuple(table.columns)
+    kinds = find_kinds(rows, np.ones(len(rows)), Space.parse(len(names)), ())[0]
+    check_functions(rows, names, kinds, ())
+
+
+def long_table():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(2000, 6)), columns=list("abcdef"))
+    return table.assign(k=rng.integers(1, 5, 2000))
+
+
+@pytest.mark.parametrize(
+    ("formula", "said"),
+    [
+        ("a * b / c**2 * d", "a product of powers of a, b, c, d"),
+        ("exp(b)", "an exact function of b"),
+        ("abs(b - 1)", "an exact function of b"),
+        ("sin(2 * a) + c**2", "an exact function of a, c"),
+        ("sqrt(d**2 + e**2)", "an exact function of d, e"),
+        ("(a + f + abs(a - f)) / 2", "an exact function of a, f"),
+        ("a * b + c", "an exact function of a, b, c"),
+        ("k * tanh(e)", "an exact function of e, k"),
+        ("(a > 0) * a * (1 + b)", "an exact function of a, b"),
+    ],
+)
+def test_an_exact_function_is_named_and_a_noisy_one_is_let_be(formula, said):
+    table = long_table()
+    exact, noise = table.eval(formula), np.random.default_rng(1).normal(size=len(table))
+    with pytest.raises(leapfit.InputError, match=f"Column y is {said}, so"):
+        checked(table.assign(y=exact))
+    checked(table.assign(y=exact * (1 + 0.003 * noise)))
+
+
+def test_close_times_far_clusters_and_repeated_values_are_no_functions():
+    table = long_table()
+    checked(table.assign(later=table.a + 1e-5 * table.b.abs() * table.c.to_numpy()[::-1]))
+    checked(table.assign(y=1e6 * (table.k % 2) * table.k + table.a.to_numpy()[::-1]))
+    checked(
+        table.assign(a=np.repeat(table.a[:100].values, 20), b=np.repeat(table.b[:100].values, 20))
+    )

@@ -42,6 +42,15 @@ def test_version_2_still_reads():
         np.testing.assert_allclose(getattr(model, method)(kept["points"]), kept[method], 1e-9)
 
 
+def test_version_3_still_reads():
+    """With text, a point mass, dates and rules, which hold every kind that version 3 added."""
+    path = KEPT.with_name("model-v3.safetensors")
+    model, kept = leapfit.load(path), json.loads(path.with_suffix(".json").read_text())
+    assert list(model.rules) == kept["rules"]
+    for method in "log_pdf", "tail_probability":
+        np.testing.assert_allclose(getattr(model, method)(kept["points"]), kept[method], 1e-9)
+
+
 def test_damage_is_caught(tmp_path):
     data, path, rng = KEPT.read_bytes(), tmp_path / "model", np.random.default_rng(0)
     flipped = [
@@ -56,9 +65,9 @@ def test_damage_is_caught(tmp_path):
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
     with safetensors.safe_open(KEPT, "numpy") as file:
-        metadata = file.metadata() | {"version": "3"}
+        metadata = file.metadata() | {"version": "4"}
     safetensors.numpy.save_file(safetensors.numpy.load_file(KEPT), tmp_path / "model", metadata)
-    with pytest.raises(leapfit.FileError, match=r"format 3.*Upgrade"):
+    with pytest.raises(leapfit.FileError, match=r"format 4.*Upgrade"):
         leapfit.load(tmp_path / "model")
 
 

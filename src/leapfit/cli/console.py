@@ -22,7 +22,7 @@ def say(message: str) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(_plain(value), allow_nan=False))
+    print(json.dumps(_plain(value), allow_nan=False, default=str))  # as for a date
 
 
 def _plain(value: Any) -> Any:

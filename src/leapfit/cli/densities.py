@@ -19,6 +19,7 @@ from ..run.load import load
 from .console import print_json, say
 from .files import check_output, deliver
 from .reading import find, listed, parse_bounds, reading, split_list
+from .tables.burn_in import find_burn_in
 from .tables.read import Choice, Table, read_table
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def fit(
     json: bool,
 ) -> None:
     check_output(output, force, [choice.path])
-    table = read_table(choice, gaps=settings["drop_missing"])
+    table = read_table(choice)
     names, ends = table.names, parse_bounds(bounds, table.names)
     stated = {
         i: table.ranges[n] for i, n in enumerate(names) if n in table.ranges and i not in ends
@@ -51,18 +52,40 @@ def fit(
     if settings["progress"]:
         weighed = f", weighed by {choice.weights}" if choice.weights else ""
         say(f"read {len(table.rows):,} rows of {listed(names)}{weighed}")
-    if table.texts:
-        say(f"taking {listed(table.texts)} as categories")
-    if holed := np.isnan(table.rows).any(1).sum():
-        say(f"leaving out {holed:,} of {len(table.rows):,} rows, which have an empty cell")
+    is_used = ~_burn_in(table)
+    if holed := (is_holed := is_used & np.isnan(table.rows).any(1)).sum():
+        fate = "leaving out" if settings["drop_missing"] else "using the other cells of"
+        say(f"{fate} {holed:,} of {is_used.sum():,} rows, which have an empty cell")
+    count = (
+        is_used & ~(is_holed if settings["drop_missing"] else np.isnan(table.rows).all(1))
+    ).sum()
     from ..density.fit import fit  # loads JAX, so mistakes in the table are told first
 
     rows = table.frame() if table.is_named else table.frame().to_numpy()
-    density = fit(rows, pairs, wraps, table.weights, **settings)
+    weights = is_used if table.weights is None else is_used * table.weights
+    density = fit(rows, pairs, wraps, weights, **settings)
+    for columns, kind in (density.categories, "categories"), (density._dates, "dates"):
+        if columns:
+            say(f"taking {listed(columns)} as {kind}")
     density.save(output, overwrite=force)
-    show_density(density, json, rows=len(table.rows) - holed, output=str(output))
+    show_density(density, json, rows=count, burn_in=(~is_used).sum(), output=str(output))
     if not json:
         say(f"wrote {output}")
+
+
+def _burn_in(table: Table) -> np.ndarray:
+    """Which rows are a chain's burn-in. Any are reported."""
+    columns = {name: table.rows[:, x] if isinstance(x, int) else x for name, x in table.file}
+    weights = np.ones(len(table.rows)) if table.weights is None else table.weights
+    name, is_early = find_burn_in(columns, weights) or ("", weights < 0)
+    if is_early.any():
+        share = weights[is_early].sum() / weights.sum()
+        say(
+            f"leaving out {is_early.sum():,} of {len(is_early):,} rows ({share:.1%} of the weight) "
+            f"as burn-in, since {name} had not settled there. The last is in {table.unit} "
+            f"{table.places[is_early][-1]}"
+        )
+    return is_early
 
 
 def score(
@@ -142,8 +165,7 @@ def draw(
 def _read_for(density: Density, choice: Choice) -> tuple[Table, pd.DataFrame]:
     """Also the model's columns of it, under the model's names."""
     wanted = density.names if density._match_names else None
-    texts = [i for i, name in enumerate(density.names) if name in density.categories]
-    table = read_table(choice, wanted, gaps=True, model_texts=texts)
+    table = read_table(choice, wanted, model_texts=density._forms)
     if len(table.names) != len(density.names):
         raise InputError(
             f"The model has {len(density.names)} columns ({listed(density.names)}), and "
@@ -155,6 +177,7 @@ def _read_for(density: Density, choice: Choice) -> tuple[Table, pd.DataFrame]:
 
 def _parse_condition(entries: Sequence[str], density: Density) -> dict[str, float | str]:
     condition: dict[str, float | str] = {}
+    names = density.names
     for entry in entries:
         # A name or a text may hold the sign too, so take the longest name that fits.
         fitting = [name for name in density.names if entry.startswith(f"{name}=")]
@@ -165,7 +188,7 @@ def _parse_condition(entries: Sequence[str], density: Density) -> dict[str, floa
         if name in condition:
             raise InputError(f"--given names {name} twice. Give it one value.")
         try:
-            condition[name] = text if name in density.categories else float(text)
+            condition[name] = text if names.index(name) in density._forms else float(text)
         except ValueError:
             raise InputError(f"--given {entry} has no number. Write, say, {name}=1.5.") from None
     return condition
@@ -184,7 +207,8 @@ def show_density(density: Density, json: bool, **facts: Any) -> None:
     if json:
         parameters = by_parameter(density.names, statistics(density))
         facts |= {"converged": density.converged, "exact": density.exact}
-        print_json(facts | {"normaliser_error": density.normaliser_error, "parameters": parameters})
+        facts |= {"normaliser_error": density.normaliser_error, "rules": density.rules}
+        print_json(facts | {"parameters": parameters})
     else:
         print(digest(density).text(), flush=True)
 

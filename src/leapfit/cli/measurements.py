@@ -107,7 +107,7 @@ class _DataTable:
         choice = Choice(self.path, quoted or None, **self._options)
         try:
             with contextlib.redirect_stderr(io.StringIO()) as notes:
-                return read_table(choice, names, gaps=True, model_texts=()).frame()
+                return read_table(choice, names, model_texts=()).frame()
         except InputError as error:
             raise InputError(_as_keys(str(error))) from None
         finally:

@@ -1,21 +1,22 @@
-"""Tables that have no density as they stand: repeated rows; constant, tied or collinear columns."""
+"""Tables that have no density as they stand: repeated rows; constant or tied columns."""
 
 from __future__ import annotations
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
-from scipy.stats import rankdata
 
 from ..core.errors import InputError, LeapfitWarning
 from ..core.space import Space
-from .energies.discrete import Kind, Levels
+from .energies.discrete import Kind, Levels, Spiked
+from .functions import listed
 from .kinds import FEW_VALUES, has_ties
+from .training.sample import Discrete
 
 FEWEST_ROWS = 20
-_SWEEPS = 12
+_FEWEST_CELLS = 5
 
 
 def distinct_rows(
@@ -23,18 +24,35 @@ def distinct_rows(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows that count, with repeats merged into weights."""
     if not weights.any():
-        raise InputError("No row with any weight is complete. Leave out the emptiest columns.")
+        raise InputError(
+            "Every row with any weight has empty cells. Leave out the emptiest columns."
+        )
     if not weights.all():
         rows, weights = rows[weights > 0], weights[weights > 0]
     _check_size(weights)
     _check_variation(rows, space)
     labels = row_labels(rows)
     firsts = np.unique(labels, return_index=True)[1]
-    # Where every column is coarse, equal rows are chance meetings, not a chain standing still.
-    if len(firsts) < len(rows) and not all(_is_coarse(column[firsts]) for column in rows.T):
-        rows, weights = rows[firsts], np.bincount(labels, weights)
+    if len(firsts) < len(rows):
+        # Where every cell is coarse, equal rows are chance meetings, not a chain standing still.
+        by_chance = np.all([_is_coarse(column, firsts) for column in rows.T], 0)
+        labels = pd.factorize(np.where(by_chance, -1 - np.arange(len(rows)), labels))[0]
+        rows, weights = rows[np.unique(labels, return_index=True)[1]], np.bincount(labels, weights)
         _check_size(weights)
+    if len(rows) <= space.dim + 1:
+        raise InputError(
+            f"{len(rows):,} distinct rows lie in a flat slice of {space.dim:,} columns, which has "
+            "no density. Give more rows than columns, or reduce the columns, as by PCA."
+        )
     return rows, weights
+
+
+class Points(NamedTuple):
+    """Rows that a density can describe: a column for each source, with no ties."""
+
+    rows: np.ndarray
+    space: Space
+    discrete: Discrete
 
 
 def continuous_rows(
@@ -44,32 +62,35 @@ def continuous_rows(
     kinds: tuple[Kind, ...],
     sources: tuple[int, ...],
     rng: np.random.Generator,
-) -> tuple[np.ndarray, Space]:
-    """Rows that a density can describe, with a column for each source and no ties; their space."""
-    firsts = np.unique(sources, return_index=True)[1].tolist()
-    kinds = tuple(kinds[i] for i in firsts)
-    is_levelled = np.array([isinstance(kind, Levels) for kind in kinds])
-    space = Space(
-        np.where(is_levelled, -np.inf, space.low[firsts]),
-        np.where(is_levelled, np.inf, space.high[firsts]),
-        space.periodic[firsts],
-        tuple(space.names[i] for i in firsts),
-    )
-    rows = rows if len(firsts) == len(sources) else rows[:, firsts]
-    stride = max(1, len(rows) // max(3 * space.dim, 10**6 // space.dim))
-    _check_rank(rows[::stride], space)
-    tied = [i for i in range(space.dim) if is_levelled[i] or has_ties(rows[:, i])]
-    rows, notes, cells = rows.copy() if tied else rows, [], {}
-    for i in tied:
-        if isinstance(kind := kinds[i], Levels):
-            order = np.argsort(kind.values)
-            levels = order[np.searchsorted(kind.values[order], rows[:, i])]
-            rows[:, i] = kind.spread(levels, rng.random(len(rows)), 0, 1)[0]
-            cells[i] = ndtri(kind.edges[[levels, levels + 1]])
-        elif (note := _spread_ties(rows[:, i], weights, space, i, rng)) and kind is None:
-            notes.append(note)
-    if cells:
-        _settle(rows, weights, cells, rng)
+) -> Points:
+    owners, columns, bounds, sizes, gates, notes = [], [], [], [], {}, []
+    for i in np.unique(sources, return_index=True)[1].tolist():
+        kind, column, ends = kinds[i], rows[:, i], np.array([space.low[i], space.high[i]])
+        is_present = ~np.isnan(column)
+        if isinstance(kind, Levels | Spiked):
+            is_line = np.zeros(len(rows), bool)
+            if isinstance(kind, Levels):
+                levels = pd.Index(kind.values).get_indexer(column)
+            else:
+                levels, is_line, _ = kind.split(column)
+            # Spread over its stretch, so that a bijection of the user's sees a density.
+            columns.append(np.where(is_present, levels + rng.uniform(0.1, 0.9, len(rows)), np.nan))
+            owners.append(i)
+            sizes.append(len(kind.values))
+            bounds.append(np.array([0, sizes[-1]]))
+            if isinstance(kind, Levels):
+                continue
+            gates[len(columns)], is_present = kind.line_level, is_line
+            column, ends = np.where(is_line, kind.line(column), np.nan), kind.line(kind.reach)
+        if has_ties(present := column[is_present]):
+            note = _spread_ties(present, weights[is_present], ends, space.periodic[i], rng)
+            column = column.copy()
+            column[is_present] = present
+            notes += [f"{space.names[i]} {note}"] if note and kind is None else []
+        columns.append(column)
+        owners.append(i)
+        sizes.append(0)
+        bounds.append(ends)
     if notes:
         warnings.warn(
             f"Tied values have no density: {'; '.join(notes)}. Each was spread evenly over the gap "
@@ -79,29 +100,13 @@ def continuous_rows(
             LeapfitWarning,
             stacklevel=3,
         )
-    return rows, space
-
-
-def _settle(
-    rows: np.ndarray, weights: np.ndarray, cells: dict[int, np.ndarray], rng: np.random.Generator
-) -> None:
-    """Move each point within its cell, in place, to where the row's other columns expect it.
-
-    Points spread at random would blur the ties between columns, which a smooth model then weakens.
-    This is stochastic EM for a Gaussian copula, whose fixed point has the polychoric correlations.
-    """
-    scores = ndtri(rankdata(rows, axis=0) / (len(rows) + 1))
-    scores[:, list(cells)], shares = rows[:, list(cells)], weights / weights.sum()
-    ridge = len(scores.T) * (shares @ shares)  # as many imagined rows as there are columns
-    for _ in range(_SWEEPS):
-        precision = np.linalg.inv((scores.T * shares) @ scores + ridge * np.eye(len(scores.T)))
-        for i, ends in cells.items():
-            mean, scale = (
-                scores[:, i] - scores @ precision[i] / precision[i, i],
-                precision[i, i] ** -0.5,
-            )
-            drawn = mean + scale * ndtri(rng.uniform(*ndtr((ends - mean) / scale)))
-            rows[:, i] = scores[:, i] = np.clip(drawn, *ends.clip(-8, 8))
+    names = tuple(space.names[i] for i in owners)
+    low, high = np.transpose(bounds).astype(float)
+    inner = Space(low, high, space.periodic[owners], names)
+    is_changed = any(sizes) or any(column.base is None for column in columns)
+    return Points(
+        np.column_stack(columns) if is_changed else rows, inner, Discrete(np.array(sizes), gates)
+    )
 
 
 def _check_size(weights: np.ndarray) -> None:
@@ -113,7 +118,12 @@ def _check_size(weights: np.ndarray) -> None:
 
 
 def _check_variation(rows: np.ndarray, space: Space) -> None:
-    least, most = rows.min(0), rows.max(0)
+    for i in np.flatnonzero((counts := (~np.isnan(rows)).sum(0)) < _FEWEST_CELLS):
+        raise InputError(
+            f"Column {space.names[i]} is empty in {len(rows) - counts[i]:,} of {len(rows):,} rows, "
+            "which leaves too little to fit. Leave it out."
+        )
+    least, most = np.nanmin(rows, 0), np.nanmax(rows, 0)
     size = np.maximum(np.abs(least), np.abs(most))
     for i in np.flatnonzero((size > 1e150) | ((size < 1e-150) & (most > least))):
         raise InputError(
@@ -121,9 +131,8 @@ def _check_variation(rows: np.ndarray, space: Space) -> None:
             "Change its units, or take its logarithm, to bring it between 1e-150 and 1e150."
         )
     if (constant := most - least <= 1e-15 * size).any():
-        raise InputError(
-            f"Constant columns have no density: {_listed(space, constant)}. Leave them out."
-        )
+        names = listed(space.names, np.flatnonzero(constant))
+        raise InputError(f"Constant columns have no density: {names}. Leave them out.")
 
 
 def row_labels(rows: np.ndarray) -> np.ndarray:
@@ -134,57 +143,33 @@ def row_labels(rows: np.ndarray) -> np.ndarray:
     return pd.factorize(hashes)[0]
 
 
-def _is_coarse(column: np.ndarray) -> bool:
-    """Given the column of each distinct row."""
-    values = np.unique(column)
-    gaps = np.diff(values)
-    return len(values) <= max(FEW_VALUES, len(column) / 2) or np.median(gaps) < 2.5 * gaps.min()
+def _is_coarse(column: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """Which cells are empty, rounded or at a spike. `firsts` are the distinct rows."""
+    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    gaps, cells = np.diff(values), (~np.isnan(column[firsts])).sum()
+    if len(values) <= max(FEW_VALUES, cells / 2) or np.median(gaps) < 2.5 * gaps.min():
+        return np.ones(len(column), bool)
+    return np.isnan(column) | np.isin(column, values[_stand_out(counts)])
+
+
+def _stand_out(counts: np.ndarray) -> np.ndarray:
+    return counts > max(0.02 * counts.sum(), 8 * np.sort(counts)[-6] + 5)
 
 
 def _spread_ties(
-    column: np.ndarray, weights: np.ndarray, space: Space, i: int, rng: np.random.Generator
+    column: np.ndarray, weights: np.ndarray, ends: np.ndarray, wraps: bool, rng: np.random.Generator
 ) -> str | None:
     """Spread each value over its cell, in place. Say so if that is more than undoing rounding."""
     values, which = np.unique(column, return_inverse=True)
     gaps = np.diff(values, prepend=-np.inf, append=np.inf)
     half = np.minimum(np.minimum(gaps[:-1], gaps[1:]), np.median(gaps[1:-1])) / 2
     low, high = values - half, values + half
-    if not space.periodic[i]:
-        low, high = np.maximum(low, space.low[i]), np.minimum(high, space.high[i])
+    if not wraps:
+        low, high = np.maximum(low, ends[0]), np.minimum(high, ends[1])
     column[:] = rng.uniform(low[which], high[which])
     if len(values) <= FEW_VALUES:
-        return f"{space.names[i]} takes only {len(values)} values"
-    counts = np.bincount(which)
-    top, second = np.argsort(-counts)[[0, min(5, len(counts) - 1)]]
-    if counts[top] > max(0.02 * len(column), 8 * counts[second] + 5):
+        return f"takes only {len(values)} values"
+    if _stand_out(counts := np.bincount(which))[top := counts.argmax()]:
         share = weights[which == top].sum() / weights.sum()
-        return f"{space.names[i]} has {share:.0%} of its weight at {values[top]:g}"
+        return f"has {share:.0%} of its weight at {values[top]:g}"
     return None
-
-
-def _check_rank(rows: np.ndarray, space: Space) -> None:
-    if len(rows) <= space.dim + 1:
-        raise InputError(
-            f"{len(rows):,} distinct rows lie in a flat slice of {space.dim:,} columns, which has "
-            "no density. Give more rows than columns, or reduce the columns, as by PCA."
-        )
-    gaps = rows - np.median(rows, 0)
-    typical = np.quantile(np.abs(gaps), 0.75, axis=0)
-    gaps /= np.where(typical > 0, typical, np.abs(gaps).max(0) + 1e-300)
-    # Each row at length 1, so that an outlier hides nothing.
-    lifted = np.column_stack([np.ones(len(gaps)), gaps])
-    lifted /= np.abs(lifted).max(1, keepdims=True)
-    lifted /= np.linalg.norm(lifted, axis=0) + 1e-300
-    triangle = np.asarray(np.linalg.qr(lifted, mode="r"))
-    for j in np.flatnonzero(np.abs(np.diag(triangle)) < 1e-6):
-        parts = np.abs(np.linalg.lstsq(triangle[:j, :j], triangle[:j, j])[0])[1:] > 1e-4
-        if parts.any():
-            raise InputError(
-                f"Column {space.names[j - 1]} is a linear function of {_listed(space, parts)}, so "
-                "the table has no density. Leave it out, and compute it from the draws."
-            )
-
-
-def _listed(space: Space, flags: np.ndarray) -> str:
-    names = [space.names[i] for i in np.flatnonzero(flags)]
-    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")

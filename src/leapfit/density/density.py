@@ -19,12 +19,16 @@ from ..core.space import Space
 from ..plots.summary import Digest, describe, format_rows
 from . import derived, missing
 from . import model_file as _model_file
+from .dates import Dates
 from .energies.batched import Batched
-from .energies.discrete import Levels, TableEnergy
+from .energies.discrete import Levels, Spiked
 from .energies.fitted import FittedEnergy
 from .energies.mixture import Mixture
+from .energies.table import TableEnergy
+from .kinds import with_stand_ins
+from .rules import ruled
 from .split import nearest_mixture
-from .table import Categories, find_columns, read_points, read_weights, refuse
+from .table import Forms, find_columns, read_points, read_weights, refuse
 from .tails import tail_probabilities
 
 if TYPE_CHECKING:
@@ -40,7 +44,8 @@ class Density:
     """A normalised density, in the units of the rows that it was fitted to.
 
     Attributes:
-        energy: minus `log_pdf` at one point, in JAX. A text is its index in `categories`.
+        energy: minus `log_pdf` at one point, in JAX. A text is its index in `categories`, and
+            a date a count from 1970.
         names: the columns, in the order that arrays use.
         normaliser_error: the standard error of `log_pdf` that comes from its normaliser.
         gain: what the objective added to the base, in nats for each held-out row.
@@ -60,6 +65,13 @@ class Density:
     categories: dict[str, tuple[str, ...]]
     _size: float  # of the table behind it
     _calibration: np.ndarray | None = None
+    _dates: dict[str, Dates] = field(default_factory=dict)
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        """What every fitted row obeys, and so every draw, such as "leave > arrive"."""
+        rules = self.energy.rules
+        return () if rules is None else tuple(rule.text(rules.names) for rule in rules.members)
 
     def log_pdf(self, rows: Any) -> Any:
         """The log-density of each row, or a float for one point; `-inf` outside the bounds.
@@ -104,11 +116,11 @@ class Density:
         return float(chances[0]) if single else chances
 
     def sample(self, n: int, seed: Seed = None) -> Any:
-        """`n` independent draws, of shape `(n, len(names))`; a DataFrame if any column is text."""
+        """`n` independent draws, of shape `(n, len(names))`; a DataFrame with text or dates."""
         if not hasattr(n, "__index__") or n < 0:
             raise InputError(f"n is {n!r}. Give a whole number of draws.")
         draws = self._draw(operator.index(n), seed)
-        return self._frame(draws) if self.categories else draws
+        return self._frame(draws) if self._forms else draws
 
     def impute(self, rows: Any, *, random: bool = False, seed: Seed = None) -> Any:
         """A copy of the rows, with each empty cell filled in from the row's other cells.
@@ -128,7 +140,7 @@ class Density:
                 filled[i] = missing.guessed(self.energy, points[i], found, self._texts)
             else:
                 filled[i] = missing.drawn(self.energy, points[i], found, 1, rng)[0]
-        if not (isinstance(rows, pd.DataFrame) or self.categories):
+        if not (isinstance(rows, pd.DataFrame) or self._forms):
             return filled.reshape(np.shape(rows)) if np.size(rows) == filled.size else filled[0]
         if isinstance(rows, pd.DataFrame):
             table = rows.copy()
@@ -140,7 +152,9 @@ class Density:
         heads, new = list(map(str, table.columns)), self._frame(np.nan_to_num(filled))
         for i in np.flatnonzero(gaps.any(0)).tolist():
             place = heads.index(self.names[i]) if self._match_names else i
-            cells = np.where(gaps[:, i], new.iloc[:, i], table.iloc[:, place].to_numpy(object))
+            cells = np.where(
+                gaps[:, i], new.iloc[:, i].to_numpy(object), table.iloc[:, place].to_numpy(object)
+            )
             table.isetitem(place, pd.Series(cells, table.index).infer_objects())
         return table.iloc[0] if single else table.infer_objects()
 
@@ -151,10 +165,11 @@ class Density:
         columns = find_columns(names, self.names)
         if not columns:
             raise InputError("names is empty, so no column is left. List those to keep.")
-        if {self.energy.sources[i] for i in columns} == set(self.energy.sources):
-            return self._over(columns, self.energy.continuous, self.normaliser_error)
-        rng = np.random.default_rng(seed)
-        return self._over(columns, *derived.marginal(self.energy, columns, rng, progress))
+        rng, row = np.random.default_rng(seed), np.full(len(self.names), np.nan)
+        found = self.energy.continuous, self.normaliser_error
+        if {self.energy.sources[i] for i in columns} != set(self.energy.sources):
+            found = derived.marginal(self.energy, columns, rng, progress)
+        return self._over(columns, *found, row, rng)
 
     def conditional(self, given: Mapping[Any, Any], *, seed: Seed = 0) -> Density:
         """The density of the other columns, given a value for each of some, by name or index."""
@@ -174,7 +189,7 @@ class Density:
             return self
         rng = np.random.default_rng(seed)
         found = derived.conditional(self.energy, self._mixture, row, self._size, rng)
-        return self._over(columns, *found)
+        return self._over(columns, *found, row, rng)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a safetensors file, which `leapfit.load` reads.
@@ -212,7 +227,7 @@ class Density:
         return digest(self).html()
 
     def _read(self, rows: Any) -> tuple[np.ndarray, bool]:
-        return read_points(rows, self.names, self._match_names, self._texts)
+        return read_points(rows, self.names, self._match_names, self._forms)
 
     def _scores(self, points: np.ndarray) -> np.ndarray:
         return self.energy.log_pdf(points, self._continuous_scores)
@@ -224,12 +239,14 @@ class Density:
         return -self._continuous.values(rows)
 
     def _draw(self, count: int, seed: Seed) -> np.ndarray:
-        return self.energy.rows(self.energy.continuous.draw(np.random.default_rng(seed), count))
+        return self.energy.draw(np.random.default_rng(seed), count)
 
     def _frame(self, values: np.ndarray) -> pd.DataFrame:
         table = pd.DataFrame(values, columns=self.names)
         for name, texts in self.categories.items():
             table[name] = np.array(texts, dtype=object)[table[name].to_numpy(int)]
+        for name, form in self._dates.items():
+            table[name] = form.cells(table[name].to_numpy())
         return table
 
     def _condition(self, fixed: dict[int, Any]) -> np.ndarray:
@@ -237,7 +254,7 @@ class Density:
         cells, space = np.full(len(self.names), np.nan, dtype=object), self._space
         for i, value in fixed.items():
             cells[i] = value
-        row = space.wrap(read_points(cells[None], self.names, False, self._texts)[0][0])
+        row = space.wrap(read_points(cells[None], self.names, False, self._forms)[0][0])
         for i, value in fixed.items():
             kind, said = self.energy.kinds[i], f"The condition {self.names[i]} = {value!r}"
             if not np.isfinite(row[i]):
@@ -248,23 +265,49 @@ class Density:
                     "Give a value within them."
                 )
             if isinstance(kind, Levels) and not np.isclose(row[i], kind.values, 1e-6, 0).any():
-                known = self._texts.get(i) or [f"{x:g}" for x in np.sort(kind.values)]
+                known = self._texts.get(i) or self._shown(i, np.sort(kind.values))
                 raise InputError(
                     f"{said} is in none of the fitted rows. Choose from: {', '.join(known[:30])}."
                 )
+            for j, twin in enumerate(self.energy.kinds):
+                is_twin = j not in fixed and self.energy.sources[j] == self.energy.sources[i]
+                if is_twin and isinstance(kind, Levels) and isinstance(twin, Levels):
+                    row[j] = twin.values[kind.nearest(row[[i]])[0]]
         return row
 
-    def _over(self, columns: list[int], continuous: FittedEnergy, error: float) -> Density:
-        names = tuple(self.names[i] for i in columns)
+    def _shown(self, column: int, values: np.ndarray) -> list[str]:
+        form = self._dates.get(self.names[column])
+        return (
+            [f"{x:g}" for x in values] if form is None else form.cells(values).astype(str).tolist()
+        )
+
+    def _over(
+        self,
+        columns: list[int],
+        continuous: FittedEnergy,
+        error: float,
+        given: np.ndarray,
+        rng: np.random.Generator,
+    ) -> Density:
+        names, rules = tuple(self.names[i] for i in columns), self.energy.rules
+        rules = None if rules is None else rules.over(columns, given)
+        energy = self.energy.over(columns, continuous)
+        kinds = with_stand_ins(energy.kinds, energy.sources, continuous.coordinates)
+        energy, more = ruled(replace(energy, kinds=kinds), rules, rng)
         return replace(
-            self, energy=self.energy.over(columns, continuous), names=names, normaliser_error=error,
+            self, energy=energy, names=names, normaliser_error=float(np.hypot(error, more)),
+            _dates={name: form for name, form in self._dates.items() if name in names},
             categories={name: texts for name, texts in self.categories.items() if name in names},
             gain=0.0, history={}, _calibration=None,
         )  # fmt: skip
 
     @cached_property
-    def _texts(self) -> Categories:
+    def _texts(self) -> dict[int, tuple[str, ...]]:
         return {self.names.index(name): texts for name, texts in self.categories.items()}
+
+    @cached_property
+    def _forms(self) -> Forms:
+        return {**self._texts, **{self.names.index(name): x for name, x in self._dates.items()}}
 
     @cached_property
     def _space(self) -> Space:
@@ -299,12 +342,26 @@ class Density:
 def digest(density: Density) -> Digest:
     draws = density._draw(_SUMMARY_DRAWS, 0)
     columns = describe(density._space, draws)
-    rows = [row for row in format_rows(density.names, columns) if row[0] not in density.categories]
+    rows = [
+        row for i, row in enumerate(format_rows(density.names, columns)) if i not in density._forms
+    ]
     notes = []
     for i, texts in density._texts.items():
         shares = pd.Series(draws[:, i].astype(int)).value_counts(normalize=True)
         parts = [f"{texts[code]} {share:.0%}" for code, share in shares.head(10).items()]
         notes.append(f"{density.names[i]}: {', '.join(parts + ['...'] * (len(texts) > 10))}")
+    for i, (name, kind) in enumerate(zip(density.names, density.energy.kinds, strict=True)):
+        if name in density._dates:
+            levels = np.quantile(draws[:, i], [0, 0.5, 1], method="nearest")
+            first, median, last = density._shown(i, levels)
+            notes.append(f"{name}: from {first} to {last}, with a median of {median}")
+        if isinstance(kind, Spiked):
+            points = kind.values[~np.isnan(kind.values)]
+            pairs = zip(density._shown(i, points), (draws[:, [i]] == points).mean(0), strict=True)
+            parts = [f"{share:.1%} at exactly {x}" for x, share in pairs]
+            notes.append(f"{name}: {', '.join(parts)}")
+    if density.rules:
+        notes.append(f"In every row: {'; '.join(density.rules)}.")
     error = f"{density.normaliser_error:.1g}"
     headline = f"A density{density._caveat}. The normaliser's standard error is {error}."
     notes.append(f"The table is from {_SUMMARY_DRAWS:,} draws.")
@@ -312,7 +369,7 @@ def digest(density: Density) -> Digest:
 
 
 def statistics(density: Density) -> dict[str, np.ndarray]:
-    """NaN for a column of text."""
+    """NaN for a column of text or dates."""
     columns = describe(density._space, density._draw(_SUMMARY_DRAWS, 0))
-    is_text = [name in density.categories for name in density.names]
+    is_text = [i in density._forms for i in range(len(density.names))]
     return {heading: np.where(is_text, np.nan, values) for heading, values in columns.items()}

@@ -12,15 +12,16 @@ from scipy.special import logsumexp, softmax
 from ..core.errors import InputError
 from ..core.space import Space
 from .energies.batched import Batched, energies
-from .energies.discrete import TableEnergy
+from .energies.discrete import Spiked
 from .energies.fitted import FittedEnergy, Section, Tilt
 from .energies.mixture import Mixture, Tractable
+from .energies.table import TableEnergy
 from .split import Split
 from .training.base import fit_base
 from .training.mixtures import pooled
 from .training.normaliser import normalised
 from .training.pooling import CAPS
-from .training.sample import Sample, assign_folds
+from .training.sample import Discrete, Sample, assign_folds
 from .training.stages import Settings, fit_continuous
 
 _TRIAL_DRAWS, _REFIT_DRAWS, _LANGEVIN_STEPS = 16_384, 4096, 100
@@ -34,21 +35,29 @@ def marginal(
 ) -> tuple[FittedEnergy, float]:
     """Of the sources of `columns`, with its normaliser's error. Exact for a bare mixture."""
     joint, is_kept = energy.continuous, np.isin(np.arange(len(energy.kinds)), columns)
-    if joint.tilt is None and isinstance(joint.base, Mixture):
+    if joint.tilt is None and isinstance(joint.base, Mixture) and energy.rules is None:
         split = Split(energy, joint.base, is_kept)
         base = split.marginal
         return normalised(split.given, base.turn, base, None, joint.size, rng)
-    sources, whole = np.unique(np.array(energy.sources)[is_kept]), joint.coordinates.space()
+    sources, whole = energy.sources_of(columns), joint.coordinates.space()
     # With ten draws for each fitted row, the second fit adds about a tenth to the first's error.
     draws, weights = joint.propose(rng, int(np.clip(10 * joint.size, 10_000, 50_000)))
+    if energy.rules is not None:
+        weights[energy.rules.is_broken(energy.rows(draws))] = 0
     order = rng.permutation(np.flatnonzero(weights > 1e-9))
     draws, weights = draws[order][:, sources], weights[order]
     names = tuple(whole.names[i] for i in sources)
     space = Space(whole.low[sources], whole.high[sources], whole.periodic[sources], names)
     sample = Sample(draws, weights, assign_folds(draws, weights, rng))
     # On a line, mixtures follow so many draws closely, and networks would take most of the time.
-    settings = Settings(progress, effort=0.5, base_only=len(sources) == 1)
-    fit = fit_continuous(sample, space, settings, rng)
+    settings = Settings(progress, effort=0.5, base_only=len(columns) == 1)
+    gates = {
+        int(np.searchsorted(sources, energy.sources[i] + 1)): kind.line_level
+        for i in sorted(columns, key=lambda i: energy.sources[i])
+        if isinstance(kind := energy.kinds[i], Spiked)
+    }
+    discrete = Discrete(joint.coordinates.sizes()[sources], gates)
+    fit = fit_continuous(sample, space, settings, rng, discrete=discrete)
     return fit.energy, fit.normaliser_error
 
 
@@ -70,7 +79,7 @@ def conditional(
     tilt, loss, draws, logs = _tilted(section, split, base, rng)
     if loss > _NOTABLE_LOSS:
         rows, weights = _relaxed(section, draws, logs, rng), np.ones(_REFIT_DRAWS)
-        sample = Sample(rows, weights, assign_folds(rows, weights, rng))
+        sample = Sample(rows, weights, assign_folds(rows, weights, rng), split.free.levels)
         refitted = fit_base(sample, turn, 1.0, lambda score: score, rng).final
         if (again := _tilted(section, split, refitted, rng))[1] < loss:
             base, (tilt, loss) = refitted, again[:2]
@@ -88,7 +97,8 @@ def _check_reach(
     marginal: Mixture, given: np.ndarray, size: float, rng: np.random.Generator
 ) -> None:
     usual = marginal.log_pdf(marginal.draw(rng, int(np.clip(20 * size, 20_000, 200_000))))
-    if not size * np.mean(usual < marginal.log_pdf(given.clip(-1e100, 1e100)).max()) > 0.5:
+    own = marginal.log_pdf(given.clip(-1e100, 1e100)).max() + 1e-9  # a level ties with itself
+    if not size * np.mean(usual < own) > 0.5:
         raise InputError(
             f"The condition is too far out to be trusted: fewer than one of the {size:,.0f} fitted "
             "rows would be as unusual. Give values nearer the rows, or fit rows that cover these."

@@ -10,9 +10,10 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from ..core.errors import LeapfitWarning
-from .energies.discrete import TableEnergy
+from .energies.discrete import Spiked
 from .energies.fitted import FAR
 from .energies.mixture import Mixture
+from .energies.table import TableEnergy
 from .split import Split
 
 _BATCH, _MOST_BATCHES = 512, 16
@@ -54,7 +55,7 @@ def _complete(
     energy: TableEnergy, split: Split, row: np.ndarray, rng: np.random.Generator
 ) -> Completions:
     given, log_weights = split.cell(row)
-    if not np.isfinite(log_weights).all():  # outside the bounds
+    if not np.isfinite(log_weights).any():  # outside the bounds
         return Completions(-np.inf, np.empty((0, len(split.order))), np.empty(0))
     proposal, places = split.proposal(given.mean(0).clip(-FAR, FAR)), np.arange(_BATCH) % len(given)
     points, logs = np.empty((0, len(split.order))), np.empty(0)
@@ -65,6 +66,9 @@ def _complete(
         with np.errstate(over="ignore", invalid="ignore"):
             more[~split.free.contains(split.free.inverse(free))] = -1e300
             points = np.vstack([points, energy.continuous.coordinates.inverse(z)])
+            if energy.rules is not None:
+                rows = np.where(np.isnan(row), energy.rows(points[-_BATCH:]), row)
+                more += energy.rules.log_factor(rows)
         shares = softmax(logs := np.r_[logs, more])
         if shares @ shares < 1 / _WANTED_ESS:
             break
@@ -95,4 +99,13 @@ def guessed(
         guess[source] = points[
             (codes == np.bincount(codes, found.shares).argmax()).argmax(), source
         ]
-    return np.where(np.isnan(row), energy.rows(space.wrap(guess)[None])[0], row)
+    guess = energy.rows(space.wrap(guess)[None])[0]
+    medians = np.quantile(rows, 0.5, 0, weights=found.shares, method="inverted_cdf")
+    guess = np.where([isinstance(kind, Spiked) for kind in energy.kinds], medians, guess)
+    guess, rows = np.where(np.isnan(row), guess, row), np.where(np.isnan(row), rows, row)
+    # Cells that are each likely may break a rule together.
+    if energy.rules is not None and energy.rules.is_broken(guess[None])[0]:
+        misses = (np.abs(rows - guess) / (np.ptp(rows, axis=0) + 1e-300)).sum(1)
+        is_fit = ~energy.rules.is_broken(rows) & (found.shares > 0.1 / len(rows))
+        return rows[is_fit][misses[is_fit].argmin()] if is_fit.any() else guess
+    return guess

@@ -16,22 +16,27 @@ import safetensors.numpy
 
 from ..core.errors import FileError
 from ..surrogates.kernel.energies import FiniteEnergy, LiteEnergy
+from .dates import Dates
 from .energies.autoregressive import Autoregressive, Conditionals
 from .energies.coordinates import Coordinates
 from .energies.correction import Average, Layers, Network, Ramped, Whitened
-from .energies.discrete import Levels, Rounded, TableEnergy
+from .energies.discrete import Levels, Rounded, Spiked
 from .energies.fitted import FittedEnergy, Floor, Section, Tilt
+from .energies.grouped import Centring, Extended, Known, Logistic
 from .energies.mixture import Blend, Mixture
+from .energies.rules import Lookup, Order, Rules
+from .energies.table import TableEnergy
 
-FORMAT, VERSION = "leapfit-density", 2
+FORMAT, VERSION = "leapfit-density", 3
 
 # The only classes that a file can name. Their names and fields are part of the format.
 _KINDS = {
     kind.__name__: kind
     for kind in (
-        Autoregressive, Average, Blend, Conditionals, Coordinates, FiniteEnergy, FittedEnergy,
-        Floor, Layers, Levels, LiteEnergy, Mixture, Network, Ramped, Rounded, Section, TableEnergy,
-        Tilt, Whitened,
+        Autoregressive, Average, Blend, Centring, Conditionals, Coordinates, Dates, Extended,
+        FiniteEnergy, FittedEnergy, Floor, Known, Layers, Levels, LiteEnergy, Logistic, Lookup,
+        Mixture, Network, Order, Ramped, Rounded, Rules, Section, Spiked, TableEnergy, Tilt,
+        Whitened,
     )
 }  # fmt: skip
 

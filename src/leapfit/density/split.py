@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from .energies.discrete import TableEnergy
 from .energies.fitted import FittedEnergy
 from .energies.mixture import Blend, Mixture, mixture_of
+from .energies.table import TableEnergy
 from .training.mixtures import climb, component_budget, fit_members, pooled
 from .training.sample import Sample, assign_folds
 
@@ -24,7 +24,7 @@ def nearest_mixture(energy: FittedEnergy) -> Mixture:
             return member
     rng, weights = np.random.default_rng(0), np.ones(5000)
     draws = base.draw(rng, len(weights))
-    sample = Sample(draws, weights, assign_folds(draws, weights, rng))
+    sample = Sample(draws, weights, assign_folds(draws, weights, rng), energy.coordinates.levels)
     rungs = climb(sample, turn, min(16, component_budget(draws.shape[1])), rng, retune=False)
     return pooled([member for member, _ in fit_members(sample, turn, rungs, 0.25, rng)])
 
@@ -34,9 +34,8 @@ class Split:
 
     def __init__(self, energy: TableEnergy, mixture: Mixture, is_given: np.ndarray) -> None:
         self._energy, self._mixture, coordinates = energy, mixture, energy.continuous.coordinates
-        self.is_free = ~np.isin(
-            np.arange(len(coordinates.order)), np.array(energy.sources)[is_given]
-        )
+        given = energy.sources_of(np.flatnonzero(is_given).tolist())
+        self.is_free = ~np.isin(np.arange(len(coordinates.order)), given)
         self.given, self.free = coordinates.take(~self.is_free), coordinates.take(self.is_free)
         free = self.is_free[coordinates.order]
         self.order = np.argsort(np.r_[np.flatnonzero(free), np.flatnonzero(~free)])  # joins them
@@ -52,6 +51,7 @@ class Split:
         self.marginal = mixture_of(
             mixture.turn[around], mixture.weights, mixture.means[:, ~free],
             mixture.concentrations[:, around], whiteners[:, :count, :count], mixture.dof,
+            *mixture.odds_of(~free),
         )  # fmt: skip
 
     def cell(self, row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -80,8 +80,12 @@ class Split:
         scales = np.sqrt((whole.dof[kept] + (white**2).sum((1, 2))) / dof)
         whiteners = self._whiteners[kept] / scales[:, None, None]
         concentrations = whole.concentrations[kept][:, around]
+        levels, odds = whole.odds_of(self._free)
+        if odds is not None:
+            odds = np.r_[odds[kept], np.logaddexp(odds[kept], 0) - np.log(2)]
         return mixture_of(
             whole.turn[around], np.r_[(1 - _WIDE_SHARE) * weights, _WIDE_SHARE * weights],
             np.r_[means, means], np.r_[concentrations, concentrations / 10],
             np.r_[whiteners, whiteners / 1.5], np.r_[dof, np.full(len(dof), _WIDE_DOF)],
+            levels, odds,
         )  # fmt: skip

@@ -11,11 +11,13 @@ import pandas as pd
 
 from ..core.errors import InputError
 from ..core.space import Space
+from .dates import Dates, find_dates, in_one_unit
 
 MAX_COLUMNS = 1000
 
 
-Categories = dict[int, tuple[str, ...]]  # the texts of each column of text; a code is an index
+# For each column that is no numbers: its dates' form, or its texts, which an index stands for.
+Forms = dict[int, tuple[str, ...] | Dates]
 
 
 def read_rows(rows: Any) -> np.ndarray:
@@ -26,29 +28,33 @@ def read_rows(rows: Any) -> np.ndarray:
     return values
 
 
-def read_table(rows: Any) -> tuple[np.ndarray, tuple[str, ...] | None, Categories]:
-    """A table to fit, with NaN in empty cells and codes for text; its names, if it has any."""
+def read_table(rows: Any) -> tuple[np.ndarray, tuple[str, ...] | None, Forms]:
+    """A table to fit, as numbers with NaN in empty cells; its names, if it has any; its forms."""
     table, names = _as_table(rows)
     if table.shape[1] > MAX_COLUMNS:
         raise InputError(
             f"The table has {table.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}. "
             "Transpose it if its rows are the variables, or reduce it, as by PCA."
         )
-    categories = {}
+    forms: Forms = {}
     for i, column in enumerate(() if _is_numeric(table) else _as_array(table).T):
-        if pd.api.types.infer_dtype(cells := column[~pd.isna(column)]) == "string":
-            categories[i] = tuple(sorted(set(map(str, cells)) - {""}))
-    values = as_numbers(table, names, categories)
+        if form := find_dates(column, _name(names, i)):
+            forms[i] = form
+        elif pd.api.types.infer_dtype(cells := column[~pd.isna(column)]) == "string":
+            forms[i] = tuple(sorted(set(map(str, cells)) - {""}))
+    values = as_numbers(table, names, forms)
+    dates = {i: form for i, form in forms.items() if isinstance(form, Dates)}
+    if (coarser := in_one_unit(dates, values[:, list(dates)])) != dates:
+        values = as_numbers(table, names, forms := forms | coarser)
     refuse(np.isinf(values), values, names, "Drop or mend such rows.")
-    return values, names, categories
+    return values, names, forms
 
 
-def complete_rows(values: np.ndarray, names: Sequence[str], may_drop: bool) -> np.ndarray:
-    """Which rows have no empty cell."""
+def used_rows(values: np.ndarray, names: Sequence[str], drop_missing: bool) -> np.ndarray:
+    """Those with any cell; or with `drop_missing`, those with every cell."""
     gaps = np.isnan(values)
-    if not may_drop:
-        remedy = "Fill in such rows, or leave them out with drop_missing=True."
-        refuse(gaps, values, names, remedy)
+    if not drop_missing:
+        return ~gaps.all(1)
     if gaps.any(1).all():
         raise InputError(
             f"Every row has an empty cell: column {names[gaps.sum(0).argmax()]} has "
@@ -110,21 +116,24 @@ def _is_numeric(table: Any) -> bool:
 def as_numbers(
     table: Any,
     names: Sequence[str] | None,
-    categories: Categories | None = None,
+    forms: Forms | None = None,
     keep_single: bool = False,
 ) -> np.ndarray:
     """A two-dimensional table as floats. A text that is not among its categories gets -1."""
     if hasattr(table, "dtypes") and _is_numeric(table):
         table = table.to_numpy(dtype=float, na_value=np.nan)
-    cells, categories = _as_array(table), categories or {}
-    if cells.dtype.kind in "biuf" and not categories:
+    cells, forms = _as_array(table), forms or {}
+    if cells.dtype.kind in "biuf" and not forms:
         is_kept = keep_single and cells.dtype == np.float32
         return cells if is_kept else cells.astype(float, copy=False)
     values = np.full(cells.shape, np.nan)
     for i, column in enumerate(cells.T):
         (present,) = np.nonzero(~pd.isna(column))
-        if i in categories:
-            codes = {text: code for code, text in enumerate(categories[i])} | {"": np.nan}
+        if isinstance(form := forms.get(i), Dates):
+            values[:, i] = form.numbers(column, _name(names, i))
+            continue
+        if form is not None:
+            codes = {text: code for code, text in enumerate(form)} | {"": np.nan}
             values[present, i] = [codes.get(str(cell), -1) for cell in column[present]]
             continue
         if pd.api.types.infer_dtype(column[present]) not in ("floating", "boolean"):
@@ -150,7 +159,7 @@ def _is_real(cell: Any) -> bool:
 
 
 def read_points(
-    rows: Any, names: tuple[str, ...], by_name: bool, categories: Categories
+    rows: Any, names: tuple[str, ...], by_name: bool, forms: Forms
 ) -> tuple[np.ndarray, bool]:
     """Points to score, as a table in the model's order, and whether there was just one point."""
     given = column_names(rows)
@@ -171,7 +180,7 @@ def read_points(
             f"The points have shape {np.shape(rows)}, but the model has {len(names)} columns. "
             f"Give one point, or a table of shape (n, {len(names)})."
         )
-    return as_numbers(table, names, categories), single
+    return as_numbers(table, names, forms), single
 
 
 def find_columns(asked: Any, names: tuple[str, ...]) -> list[int]:
@@ -236,4 +245,8 @@ def _first(faults: np.ndarray) -> list[tuple[int, int]]:
 
 
 def _cell(names: Sequence[str] | None, row: int, column: int) -> str:
-    return f"Column {f'x{column}' if names is None else names[column]}, row {row},"
+    return f"Column {_name(names, column)}, row {row},"
+
+
+def _name(names: Sequence[str] | None, column: int) -> str:
+    return f"x{column}" if names is None else names[column]

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .energies.discrete import Levels, TableEnergy
+from .energies.discrete import Levels
+from .energies.table import TableEnergy
 from .training.sample import Sample
 
 

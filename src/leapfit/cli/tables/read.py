@@ -16,9 +16,10 @@ from ...core.errors import InputError
 from ...core.space import Space
 from ..console import say
 from ..reading import find, folded, listed, reading, split_list
+from .burn_in import is_witness
 from .getdist import Chain, Range, chain_beside
 from .layout import Hints
-from .sources import DROPPING, Arrays, Cells, Source
+from .sources import Arrays, Cells, Source
 from .text import split_text
 
 # The columns that samplers add to a chain: leapfit, emcee's users, Cobaya, GetDist and Stan.
@@ -70,13 +71,12 @@ def read_table(
     choice: Choice,
     wanted: Sequence[str] | None = None,
     *,
-    gaps: bool = False,
     model_texts: Collection[int] | None = None,
 ) -> Table:
     """Without a choice of columns, those of a model are `wanted`, or else all.
 
-    With `gaps`, cells may be empty. A table for a model has text in the places `model_texts`, and
-    its other columns are kept too.
+    A table for a model has text or dates in the places `model_texts`, and its other columns are
+    kept too. A table to fit keeps those that show a chain's burn-in.
     """
     if choice.decimal not in (None, ".", ","):
         raise InputError(f"--decimal is {choice.decimal!r}. Give a point or a comma.")
@@ -105,14 +105,14 @@ def read_table(
             if chosen[: len(columns)].count(name) > 1 or i in weights:
                 raise InputError(f"The column {name!r} comes twice. Use each name once.")
         if model_texts is None:
-            texts, unused = [i for i in columns if source.kinds[i] == "text"], []
+            texts = [i for i in columns if source.kinds[i] == "text"]
+            unused = [i for i, name in enumerate(names) if i not in columns and is_witness(name)]
         else:
             texts = [i for k, i in enumerate(columns) if k in model_texts]
             unused = [i for i in range(len(names)) if i not in columns]
             unused = [i for i in unused if header[i] or source.kinds[i] != "nothing"]
         numeric = {i: names[i] for i in columns + weights if i not in texts}
-        keeps_gaps = gaps and model_texts is not None
-        numbers, places, others = source.contents(numeric, texts + unused, gaps, keeps_gaps)
+        numbers, places, others = source.contents(numeric, texts + unused)
         cells, rows = dict(zip(texts + unused, others, strict=True)), numbers
         if texts:
             marks = {i: np.where(pd.isna(cells[i]) | (cells[i] == ""), np.nan, 0) for i in texts}
@@ -128,8 +128,6 @@ def read_table(
             {names[i]: cells[i] for i in texts}, file,
         )  # fmt: skip
         table.refuse(np.isinf(rows), "not a finite number. Drop or mend such rows.")
-        if not gaps:
-            table.refuse(np.isnan(rows), f"or empty. Fill it in.{DROPPING}")
         return _weighed(table) if weights else table
 
 
@@ -189,7 +187,7 @@ def _all_columns(source: Source, names: list[str], weights: list[int], to_fit: b
     if texts:
         advice = _options(names, columns, texts, weights)
         found = listed((f"{names[i]} ({source.example(i)})" for i in texts), 5)
-        cause = f"These columns are neither numbers nor a few categories: {found}."
+        cause = f"These columns are neither numbers, dates nor a few categories: {found}."
         raise InputError(f"{cause} Convert them, or leave them out with {advice}")
     return columns
 

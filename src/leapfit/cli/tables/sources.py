@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ...core.errors import InputError
+from ...density.dates import looks_like_dates
 from ...results.exports.tables import unguarded
 from ..console import say
 from ..reading import listed
@@ -27,7 +28,6 @@ from .suspects import (
 )
 
 _HEAD, _HEAD_CELLS, _CHUNK_CELLS = 1000, 20_000, 500_000
-DROPPING = " To fit without such rows, add --drop-missing."
 
 
 class Contents(NamedTuple):
@@ -45,15 +45,10 @@ class Source(Protocol):
         """What makes a column text."""
 
     def is_category(self, column: int) -> bool:
-        """Whether a column of text holds a few values over and over, and so no labels."""
+        """Whether a column of text holds dates, or a few values over and over: so no labels."""
 
-    def contents(
-        self, numeric: dict[int, str], others: list[int], gaps: bool, keeps_gaps: bool
-    ) -> Contents:
-        """`numeric` names the columns of numbers. With `gaps`, an empty cell there is NaN.
-
-        With `keeps_gaps`, such a row will be used, so a note must not pass for one.
-        """
+    def contents(self, numeric: dict[int, str], others: list[int]) -> Contents:
+        """`numeric` names the columns of numbers. An empty cell there is NaN."""
 
 
 class Cells:
@@ -93,11 +88,10 @@ class Cells:
         return f"{row.cells[column]!r:.40} in line {row.line}"
 
     def is_category(self, column: int) -> bool:
-        return _repeats([row.cells[column] for row in self._head])
+        cells = [row.cells[column] for row in self._head]
+        return _repeats(cells) or looks_like_dates(cells)
 
-    def contents(
-        self, numeric: dict[int, str], others: list[int], gaps: bool, keeps_gaps: bool
-    ) -> Contents:
+    def contents(self, numeric: dict[int, str], others: list[int]) -> Contents:
         sample = ((row.line, row.cells[i]) for row in self._head for i in numeric)
         # Semicolons are what spreadsheets write where the comma is the decimal mark.
         mark = self._decimal or decimal_mark(sample, None if self._separator == ";" else ".")
@@ -105,9 +99,9 @@ class Cells:
         kept: dict[int, list[Any]] = {i: [] for i in others}
         tail: deque[Record] = deque(maxlen=EDGE)
         while chunk := list(itertools.islice(rows, 1 + _CHUNK_CELLS // self._layout.width)):
-            parts = [_column(chunk, i, name, mark, gaps) for i, name in numeric.items()]
+            parts = [_column(chunk, i, name, mark) for i, name in numeric.items()]
             blocks.append(np.column_stack([np.empty((len(chunk), 0)), *parts]))
-            for k in np.flatnonzero(np.isnan(blocks[-1]).all(1)) if keeps_gaps else ():
+            for k in np.flatnonzero(np.isnan(blocks[-1]).all(1)):
                 check_empty(chunk[k], self._layout.numeric)
             for i, cells in kept.items():
                 cells += [row.cells[i] for row in chunk]
@@ -120,9 +114,8 @@ class Cells:
         check_for_summaries(edges, self._head, values, self.unit)
         for end in (self._head[0], tail[-1]) if len(values) > 1 else ():
             check_end(end, self._layout.numeric, is_first=end is self._head[0])
-            if keeps_gaps:
-                beside = [row for row in (*self._head, *tail) if row is not end]
-                check_empty(end, self._layout.numeric, beside)
+            beside = [row for row in (*self._head, *tail) if row is not end]
+            check_empty(end, self._layout.numeric, beside)
         for marked, fate in (
             (self._labelled, "with # are read as rows, since the first column holds labels"),
             (self._disabled, "with # look like rows, and are left out as comments"),
@@ -206,24 +199,22 @@ def _as_they_stand(cells: list[Any], kind: str, mark: str) -> np.ndarray:
     return np.array([np.nan if cell == "" else cell for cell in cells])
 
 
-def _column(rows: list[Record], i: int, name: str, mark: str, gaps: bool) -> np.ndarray:
+def _column(rows: list[Record], i: int, name: str, mark: str) -> np.ndarray:
     cells = [row.cells[i] for row in rows]
     try:
         if mark == ".":
             return np.array(cells, dtype=float)
     except ValueError:
         pass
-    values = [parse(cell, mark) for cell in cells]
-    if gaps:
-        values = [_gap(c) if is_missing(c) else v for c, v in zip(cells, values, strict=True)]
+    values = [_gap(cell) if is_missing(cell) else parse(cell, mark) for cell in cells]
     if None in values:
         line, cell = rows[k := values.index(None)].line, cells[k].strip()
-        found = f"is {cell!r:.60}, not a number" if cell else "is empty"
+        found = f"is {cell!r:.60}, not a number"
         if is_number(cell):
             found += f" with the decimal mark {mark!r}"
         raise InputError(
             f"In line {line}, column {name} {found}. Mend or delete that line, or leave the "
-            f"column out with --columns.{DROPPING if is_missing(cell) and not gaps else ''}"
+            "column out with --columns."
         )
     return np.array(values)
 
@@ -267,11 +258,10 @@ class Arrays:
 
     def is_category(self, column: int) -> bool:
         cells = self._table.iloc[:, column].dropna().tolist()
-        return pd.api.types.infer_dtype(cells) == "string" and _repeats(cells)
+        is_text = pd.api.types.infer_dtype(cells) == "string"
+        return (is_text and _repeats(cells)) or looks_like_dates(cells)
 
-    def contents(
-        self, numeric: dict[int, str], others: list[int], gaps: bool, keeps_gaps: bool
-    ) -> Contents:
+    def contents(self, numeric: dict[int, str], others: list[int]) -> Contents:
         for i, name in numeric.items():
             if self.kinds[i] == "text":
                 raise InputError(

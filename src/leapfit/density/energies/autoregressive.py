@@ -48,7 +48,10 @@ class Shapes(NamedTuple):
 
 
 class Autoregressive(Tractable):
-    """Von Mises mixtures for the angles, then Gaussian mixtures for `frame @ (the rest)`."""
+    """Von Mises mixtures for the angles, then Gaussian mixtures for `frame @ (the lines)`.
+
+    Any further columns of a row are its *context*: the density is conditional on them.
+    """
 
     turn: Float[np.ndarray, " a"]
     frame: Float[np.ndarray, "l l"]
@@ -67,10 +70,14 @@ class Autoregressive(Tractable):
         return log_sum_exp(logs, 1, xp).sum(0) + self.log_det
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return self.draw_given(rng, np.empty((count, 0)))
+
+    def draw_given(self, rng: np.random.Generator, context: np.ndarray) -> np.ndarray:
         a, single = len(self.turn), jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), self)
-        drawn = np.zeros((count, a + len(self.frame)))
+        count, dim = len(context), a + len(self.frame)
+        drawn = np.hstack([np.zeros((count, dim)), context])
         for y in np.split(drawn, range(_BATCH, count, _BATCH)) if count else []:
-            for column in range(y.shape[1]):
+            for column in range(dim):
                 shapes = shapes_of(single, y.astype(np.float32), slice(column, column + 1))
                 chosen = (np.exp(shapes.log_weights[0, :-1]).cumsum(0) < rng.random(len(y))).sum(0)
                 mean, log_scale, across = (
@@ -83,19 +90,20 @@ class Autoregressive(Tractable):
                     )
                 else:
                     y[:, column] = mean + np.exp(log_scale) * rng.normal(size=len(y))
-        return np.hstack([drawn[:, :a], drawn[:, a:] @ np.linalg.inv(self.frame).T])
+        return np.hstack([drawn[:, :a], drawn[:, a:dim] @ np.linalg.inv(self.frame).T])
 
 
 # Functions, since each call of a method of an Equinox module costs as much as their arithmetic.
 def framed(model: Autoregressive, rows: Any, xp: Any = np) -> Any:
-    a = len(model.turn)
-    return xp.concatenate([rows[:, :a], rows[:, a:] @ model.frame.T], 1)
+    a, dim = len(model.turn), len(model.turn) + len(model.frame)
+    return xp.concatenate([rows[:, :a], rows[:, a:dim] @ model.frame.T, rows[:, dim:]], 1)
 
 
 def visible_features(model: Autoregressive) -> np.ndarray:
-    """For each column, the features that come from the columns before it."""
+    """For each column, the features that come from the columns before it or from the context."""
     a, dim = len(model.turn), len(model.turn) + len(model.frame)
-    return np.r_[:a, :dim] < np.arange(dim)[:, None]
+    context = np.full(model.conditionals.entry.shape[1] - a - dim, -1)
+    return np.r_[:a, :dim, context] < np.arange(dim)[:, None]
 
 
 def shapes_of(model: Autoregressive, y: Any, columns: slice = slice(None), xp: Any = np) -> Shapes:
@@ -118,7 +126,7 @@ def shapes_of(model: Autoregressive, y: Any, columns: slice = slice(None), xp: A
 
 def component_logs(model: Autoregressive, y: Any, shapes: Shapes, xp: Any = np) -> Any:
     """The log of each component's weight times its density."""
-    a, values = len(model.turn), y.T[:, None]
+    a, values = len(model.turn), y.T[: len(shapes.means), None]
     gaps = (values[a:] - shapes.means[a:]) * xp.exp(-shapes.log_scales[a:])
     logs = -0.5 * (gaps**2 + math.log(2 * math.pi)) - shapes.log_scales[a:]
     if a:

@@ -1,7 +1,8 @@
 """The map from the user's units to the coordinates that a density is fitted in.
 
 Each column is mapped alone: bounds are pushed to infinity, long tails are drawn in, and what is
-left is standardised. Angles come first. The formulas serve NumPy and JAX alike, through `xp`.
+left is standardised. Angles come first, and codes, which stay as they are, first among them. The
+formulas serve NumPy and JAX alike, through `xp`.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ import scipy.special
 from jaxtyping import Bool, Float, Int
 
 from ...core.space import Space
+from .codes import Sizes
 
 Column = Float[np.ndarray, " d"]
 
@@ -35,6 +37,7 @@ class Coordinates(eqx.Module):
     gain: Column | None
     centre: Column
     spread: Column
+    levels: Sizes = eqx.field(static=True, default=())
 
     def forward(self, x: Any, xp: Any = np) -> tuple[Any, Any]:
         """`z`, and `log |dz/dx|`. Outside the bounds both are meaningless: see `contains`."""
@@ -85,15 +88,25 @@ class Coordinates(eqx.Module):
         """The map of some of the user's columns."""
         own = is_kept[self.order]
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        parts["levels"] = np.array(self.levels, int)
         parts = {name: x if x is None else x[own[: len(x)]] for name, x in parts.items()}
-        return Coordinates(**parts | {"order": parts["order"].argsort().argsort()})
+        parts |= {"order": parts["order"].argsort().argsort()}
+        levels = tuple(parts.pop("levels").tolist())
+        return Coordinates(**parts, levels=levels)
+
+    def sizes(self) -> np.ndarray:
+        """For each of the user's columns, its number of levels, or zero if it is no code."""
+        sizes = np.zeros(len(self.order), int)
+        sizes[self.order[: len(self.levels)]] = self.levels
+        return sizes
 
     def space(self) -> Space:
         """The bounds and periods, in the user's order."""
         low, high, angles = self.low.copy(), self.high.copy(), len(self.seams)
         low[:angles], high[:angles] = self.seams, self.seams + 2 * np.pi * self.unit[:angles]
         back = np.argsort(self.order)
-        return Space(low[back], high[back], back < angles, tuple(f"x{i}" for i in range(len(low))))
+        wraps = (back < angles) & (back >= len(self.levels))
+        return Space(low[back], high[back], wraps, tuple(f"x{i}" for i in range(len(low))))
 
 
 def squash(y: Any, gain: Any, xp: Any = np) -> tuple[Any, Any]:

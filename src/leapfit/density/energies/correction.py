@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ...core.energy import Energy
+from .codes import Sizes, described
 
 LARGEST_FEATURE = 8
 
@@ -71,6 +72,7 @@ class Ramped(Energy):
     """An energy on the columns as they are and whitened, each also seen through soft steps.
 
     The steps stand at the rows' quantiles. With them a network soon learns an edge or a spike.
+    Codes are seen through their own features, and `turn` is of the other angles.
     """
 
     turn: Float[np.ndarray, " a"]
@@ -78,11 +80,13 @@ class Ramped(Energy):
     knots: Float[np.ndarray, "k g"]
     slopes: Float[np.ndarray, "k g"]
     inner: Energy
+    levels: Sizes = eqx.field(static=True, default=())
 
     def __call__(self, z: Float[Array, " d"]) -> Float[Array, ""]:
-        y = self.axes @ unrolled(z, self.turn)
+        y = self.axes @ unrolled(z[len(self.levels) :], self.turn)
         steps = levelled((y - self.knots) * self.slopes, limit=0.5)
-        return self.inner(jnp.concatenate([y, steps.ravel()]))
+        codes = [described(z, self.levels, jnp)] if self.levels else []
+        return self.inner(jnp.concatenate([y, steps.ravel(), *codes]))
 
 
 class Average(Energy):

@@ -10,6 +10,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,6 +18,7 @@ from jaxtyping import Array, Float
 from scipy.special import gammaln, i0e
 
 from ...core.energy import Energy
+from .codes import Sizes, draw_codes, slots
 
 
 class Tractable(Energy):
@@ -32,7 +34,10 @@ class Tractable(Energy):
 
 
 class Mixture(Tractable):
-    """Each component is von Mises in each angle, and Student-t in the other columns together."""
+    """Each component is von Mises in each angle, and Student-t in the other columns together.
+
+    In a code, its concentration is zero, and each level has a probability of its own.
+    """
 
     turn: Float[np.ndarray, " a"]
     weights: Float[np.ndarray, " k"]
@@ -41,6 +46,8 @@ class Mixture(Tractable):
     concentrations: Float[np.ndarray, "k a"]
     whiteners: Float[np.ndarray, "k l l"]
     dof: Float[np.ndarray, " k"]
+    levels: Sizes = eqx.field(static=True, default=())
+    log_odds: Float[np.ndarray, "k s"] | None = None  # of each level, against an even share
 
     def __call__(self, z: Float[Array, " d"]) -> Float[Array, ""]:
         angles, lines = len(self.turn), self.whiteners.shape[1]
@@ -48,7 +55,9 @@ class Mixture(Tractable):
         if lines:
             stretch = 1 + self._squares(z[angles:]) / self.dof  # log1p takes twice as long
             logs -= 0.5 * (self.dof + lines) * jnp.log(stretch)
-        for i in range(angles):
+        if self.log_odds is not None:
+            logs += jnp.asarray(self.log_odds)[:, slots(z, self.levels, jnp)].sum(1)
+        for i in range(len(self.levels), angles):
             # sin((z - mean) / 2), expanded so that no sine is taken for each pair.
             half, own = 0.5 * self.turn[i] * z[i], 0.5 * self.turn[i] * self.means[:, i]
             chord = jnp.sin(half) * jnp.cos(own) - jnp.cos(half) * jnp.sin(own)
@@ -73,11 +82,14 @@ class Mixture(Tractable):
     def component_logs(self, rows: np.ndarray) -> np.ndarray:
         """The log of each component's weight times its density, of shape (components, rows)."""
         angles, dof = len(self.turn), self.dof[:, None]
+        around = slice(len(self.levels), angles)
         gaps = rows.T - self.means[..., None]
         squares = ((self.whiteners @ gaps[:, angles:]) ** 2).sum(1)
-        chords = np.sin(self.turn[:, None] * gaps[:, :angles] / 2)
+        chords = np.sin(self.turn[around, None] * gaps[:, around] / 2)
         logs = -0.5 * (dof + self.whiteners.shape[1]) * np.log1p(squares / dof)
-        logs -= 2 * (self.concentrations[..., None] * chords**2).sum(1)
+        logs -= 2 * (self.concentrations[:, around, None] * chords**2).sum(1)
+        if self.log_odds is not None:
+            logs += self.log_odds[:, slots(rows, self.levels).T].sum(1)
         return logs + (np.log(self.weights) + self.log_peaks)[:, None]
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
@@ -89,7 +101,26 @@ class Mixture(Tractable):
             white /= np.sqrt(rng.chisquare(self.dof[k], (n, 1)) / self.dof[k])
             along = np.linalg.solve(self.whiteners[k], white.T).T
             parts.append(self.means[k] + np.hstack([around, along]))
+            if self.log_odds is not None:
+                log_odds = np.broadcast_to(self.log_odds[k], (n, self.log_odds.shape[1]))
+                parts[-1][:, : len(self.levels)] = draw_codes(log_odds, self.levels, rng)
         return rng.permutation(np.vstack(parts))
+
+    def odds_of(self, is_kept: np.ndarray) -> tuple[Sizes, np.ndarray | None]:
+        """The `levels` and `log_odds` of some columns."""
+        own = is_kept[: len(self.levels)]
+        if self.log_odds is None or not own.any():
+            return (), None
+        kept = tuple(np.compress(own, self.levels).tolist())
+        return kept, self.log_odds[:, np.repeat(own, self.levels)]
+
+    def of_codes(self) -> Mixture:
+        """The marginal density of the codes."""
+        count = len(self.levels)
+        return mixture_of(
+            self.turn[:count], self.weights, self.means[:, :count], self.concentrations[:, :count],
+            self.whiteners[:, :0, :0], self.dof, self.levels, self.log_odds,
+        )  # fmt: skip
 
 
 def mixture_of(
@@ -99,13 +130,17 @@ def mixture_of(
     concentrations: np.ndarray,
     whiteners: np.ndarray,
     dof: np.ndarray,
+    levels: Sizes = (),
+    log_odds: np.ndarray | None = None,
 ) -> Mixture:
     """The whiteners must be lower triangular."""
     lines = whiteners.shape[1]
     log_peaks = gammaln((dof + lines) / 2) - gammaln(dof / 2) - lines / 2 * np.log(dof * np.pi)
     log_peaks += np.log(np.diagonal(whiteners, axis1=1, axis2=2)).sum(1)
     log_peaks += np.log(turn / (2 * np.pi * i0e(concentrations))).sum(1)
-    return Mixture(turn, weights, log_peaks, means, concentrations, whiteners, dof)
+    return Mixture(
+        turn, weights, log_peaks, means, concentrations, whiteners, dof, levels, log_odds
+    )
 
 
 class Blend(Tractable):

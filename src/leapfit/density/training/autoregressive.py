@@ -59,9 +59,11 @@ def fit_autoregressive(
     effort: float,
     watch: Watch,
     rng: np.random.Generator,
+    context: int = 0,
 ) -> Training:
-    """A short trial in each frame, then a long run in the best."""
-    floor = Floor(turn, np.asarray(held.rows.shape[1])).log_pdf(held.rows) - np.log(held.size)
+    """A short trial in each frame, then a long run in the best. `context` counts its columns."""
+    dim = held.rows.shape[1] - context
+    floor = Floor(turn, np.asarray(dim)).log_pdf(held.rows[:, :dim]) - np.log(held.size)
 
     def score(state: Turning) -> float:
         return watch(held.mean(np.logaddexp(state.settled().log_pdf(held.rows), floor)))
@@ -71,8 +73,8 @@ def fit_autoregressive(
 
     steps = int(effort * np.clip(training.size / 3, 600, MOST_STEPS)) + 1
     part = training.at_most(30_000, rng)
-    starts = frames(part.rows[:, len(turn) :].astype(float), part.weights, rng)
-    trials = [run(new_state(turn, frame, rng), max(200, steps // 8)) for frame in starts]
+    starts = frames(part.rows[:, len(turn) : dim].astype(float), part.weights, rng)
+    trials = [run(new_state(turn, frame, rng, context), max(200, steps // 8)) for frame in starts]
     best = max(trials, key=lambda trial: trial.history["score"].max())
     return max(best, run(best.energy, steps), key=lambda one: one.history["score"].max())
 
@@ -84,18 +86,20 @@ def polish_autoregressive(
     return finished(_train(run.energy, everything, steps, rng, schedule=gently).energy)
 
 
-def new_state(turn: np.ndarray, frame: np.ndarray, rng: np.random.Generator) -> Turning:
+def new_state(
+    turn: np.ndarray, frame: np.ndarray, rng: np.random.Generator, context: int = 0
+) -> Turning:
     angles, dim = len(turn), len(turn) + len(frame)
-    spread = np.linspace(-1, 1, COMPONENTS)
+    features, spread = dim + angles + context, np.linspace(-1, 1, COMPONENTS)
     outputs = [0 * spread, spread, 0 * spread - 0.4, *([spread**2 - 0.5] if angles else [])]
     conditionals = Conditionals(
-        entry=rng.normal(0, 0.5 / (dim + angles) ** 0.5, (dim, dim + angles, WIDTH)),
+        entry=rng.normal(0, 0.5 / features**0.5, (dim, features, WIDTH)),
         entry_bias=rng.normal(0, 0.5, (dim, WIDTH)),
         hidden=rng.normal(0, WIDTH**-0.5, (dim, WIDTH, WIDTH)),
         hidden_bias=np.zeros((dim, WIDTH)),
         head=np.zeros((dim, WIDTH, len(outputs) * COMPONENTS)),
         head_bias=np.tile(np.concatenate(outputs), (dim, 1)),
-        trend=np.zeros((dim, dim + angles)),
+        trend=np.zeros((dim, features)),
     )
     state = Turning(Autoregressive(turn, frame, np.zeros(()), conditionals), np.zeros_like(frame))
     return jax.tree.map(lambda leaf: leaf.astype(np.float32), state)
@@ -161,14 +165,14 @@ def loss_and_gradient(
 def _log_likelihood(model: Autoregressive, rows: np.ndarray) -> tuple[float, list[np.ndarray]]:
     """The mean over the rows, and its gradient by backpropagation. `of_x` is that for `x`."""
     a, net, y = len(model.turn), model.conditionals, framed(model, rows)
-    shapes = shapes_of(model, y)
+    dim, shapes = a + len(model.frame), shapes_of(model, y)
     logs = component_logs(model, y, shapes)
     totals = log_sum_exp(logs, 1)
     shares = np.exp(np.maximum(logs - totals[:, None], -30)) / len(y)
 
     of_parts = np.zeros((len(logs), 3 + (a > 0), *logs.shape[1:]), y.dtype)
     precision = np.exp(-shapes.log_scales[a:])
-    gaps = (y.T[a:, None] - shapes.means[a:]) * precision
+    gaps = (y.T[a:dim, None] - shapes.means[a:]) * precision
     of_parts[a:, 1], of_parts[a:, 2] = gaps * precision, gaps**2 - 1
     if a:  # in double precision, since a narrow angle's terms nearly cancel
         turn, circle = model.turn[:, None, None], (part[:a].astype(float) for part in shapes[1:4])
@@ -189,14 +193,14 @@ def _log_likelihood(model: Autoregressive, rows: np.ndarray) -> tuple[float, lis
     visible, features = visible_features(model), shapes.features
     entry = (net.entry * visible[..., None]).swapaxes(0, 1).reshape(len(features), -1)
     of_features = entry @ of_first.reshape(-1, len(y)) + (net.trend * visible).T @ of_trend
-    of_y = (of_features * _levelled_slope(features, LARGEST_FEATURE))[2 * a :]
+    of_y = (of_features * _levelled_slope(features, LARGEST_FEATURE))[2 * a : a + dim]
     of_y -= of_parts[a:, 1].sum(1)
     return totals.sum() / len(y) + float(model.log_det), [
         features @ of_first.mT * visible[..., None], of_first.sum(2),
         first @ of_second.mT, of_second.sum(2),
         (first + second) @ of_outputs.mT, of_outputs.sum(2),
         of_trend @ features.T * visible,
-        of_y @ rows[:, a:] + np.linalg.inv(model.frame).T,
+        of_y @ rows[:, a:dim] + np.linalg.inv(model.frame).T,
     ]  # fmt: skip
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,18 +11,56 @@ from ...core.space import Space
 from ..energies.coordinates import Coordinates
 from ..energies.fitted import FAR
 from .mixtures import climb
-from .sample import WIDE, Sample
+from .sample import WIDE, Discrete, Sample
 
 
 def choose_coordinates(
-    sample: Sample, space: Space, rng: np.random.Generator
+    sample: Sample,
+    space: Space,
+    rng: np.random.Generator,
+    discrete: Discrete | None = None,
+    is_judge: np.ndarray | None = None,
 ) -> tuple[Coordinates, np.ndarray]:
     """The coordinates, and the radians in one unit of each angle.
 
-    Bending a column helps with its tails, but bends straight ridges too: held-out rows decide.
+    Lines with a gate come last. `is_judge` marks the rows to choose by.
     """
     extremes = sample.rows.min(0), sample.rows.max(0)
-    part = sample.at_most(min(5000, max(1000, 200_000 // space.dim)), rng)
+    part = sample if is_judge is None else sample.take(is_judge)
+    part = part.at_most(min(5000, max(1000, 200_000 // space.dim)), rng)
+    if discrete is None or not discrete.sizes.any():
+        return _chosen(part, space, extremes, rng)
+    plain = [i for i in np.flatnonzero(discrete.sizes == 0) if i not in discrete.gates]
+    rest = np.array([*plain, *discrete.gates], int)
+    names = tuple(space.names[i] for i in rest)
+    inner = Space(space.low[rest], space.high[rest], space.periodic[rest], names)
+    part, extremes = part._replace(rows=part.rows[:, rest]), (extremes[0][rest], extremes[1][rest])
+    found = _chosen(part, inner, extremes, rng)[0] if len(rest) else None
+    coordinates = _with_codes(found, rest, discrete.sizes)
+    return coordinates, coordinates.spread[: len(coordinates.seams)]
+
+
+def _with_codes(rest: Coordinates | None, columns: np.ndarray, sizes: np.ndarray) -> Coordinates:
+    """The map of all columns, from that of the `columns` which are no codes."""
+    # A regression is dear for a code of many levels, so those come first, with few regressors.
+    order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    turn, zeros = 2 * np.pi / sizes[order], np.zeros(len(order))
+    parts: dict[str, Any] = {
+        "low": zeros - np.inf, "high": zeros + np.inf, "seams": zeros, "origin": zeros,
+        "unit": 1 / turn, "half_open": zeros > 0, "closed": zeros > 0, "knee": zeros,
+        "reach": zeros + 1, "gain": zeros + 1, "centre": zeros, "spread": turn,
+    }  # fmt: skip
+    if rest is not None:
+        for name, own in parts.items():
+            parts[name] = None if (more := getattr(rest, name)) is None else np.r_[own, more]
+        order = np.r_[order, columns[rest.order]]
+    return Coordinates(order, **parts, levels=tuple(sizes[order[: len(turn)]].tolist()))
+
+
+def _chosen(
+    part: Sample, space: Space, extremes: tuple[np.ndarray, np.ndarray], rng: np.random.Generator
+) -> tuple[Coordinates, np.ndarray]:
+    """Bending a column helps its tails, but bends straight ridges too: held-out rows decide."""
     straight = _standardised(_frame(part, space, extremes, bend=False), part, space)
     bent = _bent(_frame(part, space, extremes, bend=True), part, space, extremes)
     turn = straight.spread[: space.periodic.sum()]
@@ -43,7 +82,7 @@ def mapped(sample: Sample, coordinates: Coordinates, dtype: type = float) -> Sam
     step = 1 + 500_000 // z.shape[1]
     for i in range(0, len(z), step):
         z[i : i + step] = np.clip(coordinates.forward(sample.rows[i : i + step])[0], -FAR, FAR)
-    return sample._replace(rows=z)
+    return sample._replace(rows=z, levels=coordinates.levels)
 
 
 def _quantiles(values: np.ndarray, weights: np.ndarray, levels: list[float]) -> np.ndarray:

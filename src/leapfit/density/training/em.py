@@ -5,17 +5,63 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
 
+from ..energies.codes import slots
 from ..energies.mixture import Mixture, mixture_of
 from .sample import Sample
 
 
 class Prior(NamedTuple):
-    """The tails, and how many rows' worth of pull each covariance feels."""
+    """The tails, and how many rows' worth of pull each covariance and each code's shares feel."""
 
     dof: float = 40.0
     to_pooled: float = 1.0
     to_diagonal: float = 0.25
+    to_shares: float = 1.0
+
+
+class Codes:
+    """The levels of a sample's codes. Arrays run over slots."""
+
+    def __init__(self, sample: Sample, weights: np.ndarray) -> None:
+        self.levels, self.slots = sample.levels, slots(sample.rows, sample.levels)
+        starts = np.arange(0, self.slots.size + 1, len(self.levels))
+        self.indicators = sparse.csr_array(
+            (np.ones(self.slots.size, np.float32), self.slots.ravel(), starts),
+            (len(self.slots), sum(self.levels)),
+        )
+        counts = weights @ self.indicators + 0.3
+        self.shares = counts / self._totals(counts)
+        self.scores = ndtri((np.cumsum(self.shares) - self.shares / 2) % 1)  # normal scores
+
+    def _totals(self, values: np.ndarray) -> np.ndarray:
+        """The sum over each code's levels, at each of its slots."""
+        starts = np.cumsum((0, *self.levels))[:-1]
+        return np.repeat(np.add.reduceat(values, starts, -1), self.levels, -1)
+
+    def log_odds(self, shares: np.ndarray, pull: float) -> np.ndarray:
+        """From each component's own counts, and `pull` imagined rows.
+
+        Those follow the table's shares, moved to the component's mean and spread of the normal
+        scores, so that neighbouring levels lend each other strength.
+        """
+        counts = shares @ self.indicators
+
+        def log_bell(weights: np.ndarray) -> np.ndarray:
+            weights = weights / self._totals(weights)
+            squares = (self.scores - self._totals(weights * self.scores)) ** 2
+            return -0.5 * squares / (self._totals(weights * squares) + 0.01)
+
+        target = self.shares * np.exp(log_bell(counts + self.shares) - log_bell(self.shares))
+        counts = counts + pull * target / self._totals(target) + 0.1 * self.shares
+        return np.log(counts / self._totals(counts) * np.repeat(self.levels, self.levels))
+
+    def embedded(self, rng: np.random.Generator) -> np.ndarray:
+        """Points for k-means: the normal scores, and a random direction for each level."""
+        directions = rng.normal(size=(len(self.scores), 32)) / 32**0.5
+        return np.hstack([self.scores[self.slots], self.indicators @ directions])
 
 
 class Rows:
@@ -24,7 +70,9 @@ class Rows:
     def __init__(self, sample: Sample, turn: np.ndarray) -> None:
         self.turn, self.size = turn, sample.size
         self.weights = sample.weights * self.size / sample.weights.sum()
-        self.phases = np.exp(1j * sample.rows[:, : len(turn)] * turn)
+        self.codes = Codes(sample, self.weights) if sample.levels else None
+        self.around = slice(len(sample.levels), len(turn))  # the angles that are no codes
+        self.phases = np.exp(1j * sample.rows[:, self.around] * turn[self.around])
         self.waves = np.hstack([self.phases.real, self.phases.imag])
         self.lines = sample.rows[:, len(turn) :].astype(float)
         self._lifted = np.column_stack([self.lines, np.ones(len(self.lines))])
@@ -70,8 +118,11 @@ def expect(
     logs = np.log(stretch)
     logs *= -0.5 * (dof + rows.lines.shape[1])
     logs += (np.log(mixture.weights) + mixture.log_peaks).astype(dtype)[:, None]
-    if angles:
+    if rows.codes is not None and mixture.log_odds is not None:
+        logs += mixture.log_odds.astype(dtype) @ rows.codes.indicators.T
+    if rows.waves.size:
         pulls = mixture.concentrations * np.exp(1j * mixture.means[:, :angles] * rows.turn)
+        pulls = pulls[:, rows.around]
         cosines = np.hstack([pulls.real, pulls.imag]) @ rows.waves.T
         logs += cosines - mixture.concentrations.sum(1, keepdims=True)
     top = logs.max(0)
@@ -92,9 +143,15 @@ def maximise(rows: Rows, shares: np.ndarray, discounts: np.ndarray, prior: Prior
     length = 1 - (slack + pull * slack.sum(0) / rows.size) / (counts[:, None] + pull)
     length = np.minimum(length, 1 - 1e-14)
     concentrations = length * (2 - length**2) / (1 - length**2)  # near the maximum likelihood
-    means = np.hstack([np.arctan2(sines, cosines) / rows.turn, means])
-    dof = np.full(len(counts), prior.dof)
-    return mixture_of(rows.turn, counts / counts.sum(), means, concentrations, whiteners, dof)
+    means = np.hstack([np.arctan2(sines, cosines) / rows.turn[rows.around], means])
+    dof, weights = np.full(len(counts), prior.dof), counts / counts.sum()
+    if rows.codes is None:
+        return mixture_of(rows.turn, weights, means, concentrations, whiteners, dof)
+    flat = np.zeros((len(counts), len(rows.codes.levels)))
+    return mixture_of(
+        rows.turn, weights, np.hstack([flat, means]), np.hstack([flat, concentrations]), whiteners,
+        dof, rows.codes.levels, rows.codes.log_odds(shares, prior.to_shares),
+    )  # fmt: skip
 
 
 def _covariances(scatters: np.ndarray, counts: np.ndarray, prior: Prior) -> np.ndarray:
@@ -124,7 +181,8 @@ def refine(mixture: Mixture, rows: Rows, prior: Prior, steps: int) -> Mixture:
 
 def start(rows: Rows, components: int, prior: Prior, rng: np.random.Generator) -> Mixture:
     """From k-means++, on squashed columns so that outliers do not take every centre."""
-    points = np.hstack([rows.waves / np.tile(rows.turn, 2), 3 * np.arcsinh(rows.lines / 3)])
+    parts = [rows.waves / np.tile(rows.turn[rows.around], 2), 3 * np.arcsinh(rows.lines / 3)]
+    points = np.hstack(parts if rows.codes is None else [*parts, rows.codes.embedded(rng)])
     points -= points.mean(0)
     lengths, gaps, seeds = (points**2).sum(1), np.full(len(points), 1e12), []
     for _ in range(components):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +56,7 @@ def climb(
         for _ in range(8 if components == 1 else 2 * retune):
             trials = [
                 judged(mixtures, other, 1 if is_wide else 2)
-                for other in (prior, *_neighbours(prior))
+                for other in (prior, *_neighbours(prior, sample))
             ]
             rung, mixtures = max(trials, key=lambda trial: trial[0].score)
             if rung.prior == prior:
@@ -69,9 +69,13 @@ def climb(
     return rungs
 
 
-def _neighbours(prior: Prior) -> Iterator[Prior]:
+def _neighbours(prior: Prior, sample: Sample) -> Iterator[Prior]:
     here = TAILS.index(prior.dof)
     for step in (-1, 1):
+        if sample.levels and 0.05 < (pull := prior.to_shares * 4.0**step) < 1e3:
+            yield prior._replace(to_shares=pull)
+        if len(sample.levels) == sample.rows.shape[1]:
+            continue
         if 0 <= here + step < len(TAILS):
             yield prior._replace(dof=TAILS[here + step])
         if 0.05 < (pull := prior.to_pooled * 4.0**step) < 1e4:
@@ -111,7 +115,8 @@ def fit_members(
 
 def pooled(mixtures: list[Mixture]) -> Mixture:
     """The average of mixtures, as one."""
-    names = [field.name for field in fields(Mixture) if field.name != "turn"]
+    first, shared = mixtures[0], ("turn", "levels")
+    names = [name for name, x in vars(first).items() if name not in shared and x is not None]
     joined = {name: np.concatenate([getattr(one, name) for one in mixtures]) for name in names}
     joined["weights"] /= len(mixtures)
-    return Mixture(turn=mixtures[0].turn, **joined)
+    return replace(first, **joined)

@@ -148,18 +148,20 @@ def _loss(design: Design, task: Task) -> Callable[..., Array]:
 def _new(
     design: Design, part: Sample, turn: np.ndarray, rng: np.random.Generator
 ) -> Whitened | Ramped:
-    features = unrolled(part.rows, turn, np)
+    turn = turn[len(part.levels) :]
+    features = unrolled(part.rows[:, len(part.levels) :], turn, np)
     white = whitener(features, part.weights)
     if design.stands_alone:
         network = new_network(len(white), _WIDTH, 2, design.waves, len(white) + 2, rng)
         return Whitened(turn, white, network)
     axes = np.vstack([np.eye(len(white)), white])
-    count = min(_KNOTS, _MOST_INPUTS // len(axes))
+    count = min(_KNOTS, _MOST_INPUTS // max(len(axes), 1))
     levels = (np.arange(count + 2) + 0.5) / (count + 2)
     places = np.quantile(features @ axes.T, levels, 0, weights=part.weights, method="inverted_cdf")
     slopes = 2 / (places[2:] - places[:-2] + 1e-4)
-    network = new_network((count + 1) * len(axes), _WIDTH, 3, 0, 0, rng)
-    return Ramped(turn, axes, places[1:-1], slopes, network)
+    inputs = (count + 1) * len(axes) + sum(part.levels) + len(part.levels)
+    network = new_network(inputs, _WIDTH, 3, 0, 0, rng)
+    return Ramped(turn, axes, places[1:-1], slopes, network, part.levels)
 
 
 def _shifts(part: Sample) -> Bijection:

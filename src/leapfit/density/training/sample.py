@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..energies.codes import Sizes
+
 FOLDS = 10
 WIDE = 100  # columns; past this every matrix is costly, and searches are cut short
 
@@ -15,6 +17,7 @@ class Sample(NamedTuple):
     rows: np.ndarray
     weights: np.ndarray
     folds: np.ndarray  # for each row, a number below FOLDS
+    levels: Sizes = ()  # of the codes, where the rows are in the working coordinates
 
     @property
     def size(self) -> float:
@@ -25,7 +28,7 @@ class Sample(NamedTuple):
         return float(self.weights @ values / self.weights.sum())
 
     def take(self, which: np.ndarray) -> Sample:
-        return Sample(self.rows[which], self.weights[which], self.folds[which])
+        return Sample(self.rows[which], self.weights[which], self.folds[which], self.levels)
 
     def at_most(self, count: int, rng: np.random.Generator) -> Sample:
         """About `count` rows: heavy ones for certain, light ones by chance and made heavier."""
@@ -59,6 +62,19 @@ class Sample(NamedTuple):
     @property
     def _width(self) -> int:
         return 2 if self.size < 5000 else 1
+
+
+class Discrete(NamedTuple):
+    """Which columns of a sample stand for discrete ones, before it is in working coordinates."""
+
+    sizes: np.ndarray  # the number of levels of a code, and zero for another column
+    gates: dict[int, int]  # lines that are in use only at one level of the code before them
+
+    def is_unused(self, rows: np.ndarray) -> np.ndarray:
+        is_unused = np.zeros(rows.shape, bool)
+        for line, level in self.gates.items():
+            is_unused[:, line] = np.abs(rows[:, line - 1] - level - 0.5) > 0.5
+        return is_unused
 
 
 def assign_folds(rows: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -9,14 +9,18 @@ import numpy as np
 
 from ...bijections import Bijection
 from ...core.space import Space
+from ..energies.codes import levels_of
 from ..energies.fitted import FittedEnergy
 from .base import fit_base
 from .coordinates import choose_coordinates, mapped
+from .gaps import borrowed, filled
 from .normaliser import normalised
 from .progress import FitProgress
-from .sample import Sample
+from .sample import Discrete, Sample
 from .tilt import Tilting, fit_tilt
 from .values import Values, fit_to_values
+
+_ENOUGH_ROWS = 200  # to choose the coordinates by
 
 
 class Settings(NamedTuple):
@@ -33,6 +37,7 @@ class Fit(NamedTuple):
     normaliser_error: float
     gain: float
     history: dict[str, dict[str, np.ndarray]]
+    points: np.ndarray  # the rows, with their empty cells drawn
 
 
 def fit_continuous(
@@ -41,17 +46,33 @@ def fit_continuous(
     settings: Settings,
     rng: np.random.Generator,
     values: Values | None = None,
+    discrete: Discrete | None = None,
 ) -> Fit:
+    """A NaN is an empty cell, or else a line that its row does not use."""
     progress, objective, bijection, effort, base_only = settings
+    discrete = discrete or Discrete(np.zeros(space.dim, int), {})
     _keep_freed_memory()
     with FitProgress(stages=4, shown=progress) as line:
         line.stage("Choosing coordinates")
-        coordinates, turn = choose_coordinates(sample, space, rng)
+        points, is_unused = sample.rows, discrete.is_unused(sample.rows)
+        gaps = np.isnan(points) & ~is_unused
+        if gaps.any() or is_unused.any():
+            sample = sample._replace(rows=borrowed(sample, gaps | is_unused, rng))
+        is_judge = ~gaps.any(1) if _ENOUGH_ROWS <= (~gaps.any(1)).sum() < len(gaps) else None
+        coordinates, turn = choose_coordinates(sample, space, rng, discrete, is_judge)
         held = sample.held_out()
         line.offset = held.mean(coordinates.forward(held.rows)[1])
         sample = mapped(sample, coordinates, np.float32)
         line.stage("Fitting the base")
-        base = fit_base(sample, turn, effort, line.watch, rng)
+        if gaps.any():
+            sample = filled(sample, (gaps | is_unused)[:, coordinates.order], turn, rng)
+            points = np.where(gaps, coordinates.inverse(sample.rows.astype(float)), points)
+        places = coordinates.order.argsort().tolist()
+        gates = tuple((places[i - 1], level) for i, level in discrete.gates.items())
+        for i, (code, level) in enumerate(gates, space.dim - len(gates)):
+            is_shut = levels_of(sample.rows, sample.levels)[:, code] != level
+            sample.rows[is_shut, i] = rng.normal(size=is_shut.sum())
+        base = fit_base(sample, turn, effort, line.watch, rng, gates)
         if base_only:
             tilt = Tilting(None, None, 0.0, {})
         elif values is None:
@@ -75,7 +96,7 @@ def fit_continuous(
         if run is not None
     }
     trial = replace(energy, base=base.trial, tilt=tilt.trial)
-    return Fit(energy, trial, error, float(tilt.gain), history)
+    return Fit(energy, trial, error, float(tilt.gain), history, points)
 
 
 def _keep_freed_memory() -> None:

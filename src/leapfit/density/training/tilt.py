@@ -78,7 +78,8 @@ def fit_tilt(
     rng: np.random.Generator,
 ) -> Tilting:
     asked = objective != "bce" or bijection is not None or effort > 1
-    if not (designs := _designs(sample, base, asked)):
+    designs, is_discrete = _designs(sample, base, asked), len(sample.levels) == len(sample.rows.T)
+    if not designs or (is_discrete and objective in KERNELS):
         return Tilting(None, None, 0.0, {})
     task = Task(sample.training(), turn, base.trial, objective, bijection, effort)
     judge = Judge(base.trial, sample.held_out(), rng)
@@ -113,6 +114,8 @@ def _designs(sample: Sample, base: Base, asked: bool) -> list[Design]:
     if sample.size < _FEWEST_ROWS and not asked:
         return []
     dim, designs = sample.rows.shape[1], []
+    if sample.levels:  # a shift cannot weigh one level against another
+        return [CORRECTING] if dim > 1 else []
     # In few columns a shift lands near other rows, and a network alone can rival the base.
     if dim <= 4 and (asked or base.components > _FEW_COMPONENTS):
         designs += [SMOOTH, FOURIER]
@@ -140,7 +143,9 @@ def _fit_kernel(
     objective: str, training: Sample, turn: np.ndarray, rng: np.random.Generator
 ) -> Candidate:
     part = training.at_most(50_000, rng)
-    white, order = whitener(part.rows, part.weights), np.argsort(part.folds, kind="stable")
-    rows, weights = part.rows[order] @ white.T, part.weights[order] / part.weights.mean()
+    lines = part.rows[:, len(turn) :]
+    white, order = whitener(lines, part.weights), np.argsort(part.folds, kind="stable")
+    rows, weights = lines[order] @ white.T, part.weights[order] / part.weights.mean()
     energy, _ = KERNELS[objective](rows, rng, weights=weights, confinement=CONFINEMENT)
+    white = np.hstack([np.zeros((len(white), 2 * len(turn))), white])  # it ignores any codes
     return Candidate(Whitened(turn, white, energy), stands_alone=True)
