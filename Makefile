@@ -36,6 +36,7 @@ bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks.peers.sampling
 	$(BIN)/python -m benchmarks.peers.few_calls
 	$(BIN)/python -m benchmarks.peers.fitting
+	$(BIN)/python -m benchmarks.peers.synthetic
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
