@@ -75,6 +75,7 @@ if __name__ == "__main__":
                 f"{np.median(calls):,.0f}",
                 f"{worst.max():.1f}",
                 f"{ratios.mean(0).min():.2f}",
+                f"{((ratios.mean(0) - 1) / ratios.std(0, ddof=1)).min() * len(ratios) ** 0.5:.1f}",
             ]
         )
     header = [
@@ -83,5 +84,6 @@ if __name__ == "__main__":
         "Median calls",
         "Worst variance, in standard errors",
         "Least mean variance, over the truth",
+        "Least, in standard errors of that mean",
     ]
     publish("benchmarks.md", "ridges", header, rows)

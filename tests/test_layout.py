@@ -18,9 +18,10 @@ LAYERS = """
     bijections
     plots
     evaluate store likelihoods
-    adapt
+    method
     surrogates
     mcmc
+    geometry
     core
 """
 DEPTH = {name: i for i, line in enumerate(LAYERS.splitlines()) for name in line.split()}

@@ -79,7 +79,7 @@ def test_each_row_of_the_chain_files_is_what_the_model_gives(finished):
 def test_resume_goes_on_and_force_starts_afresh(tmp_path, finished):
     prefix, whole = str(tmp_path / "run"), finished[1]["leapfit"]
     with pytest.warns(leapfit.LeapfitWarning, match="NOT converged"):
-        short = cobaya.run(problem(max_evals=whole.n_evals // 2), output=prefix)[1].products()
+        short = cobaya.run(problem(max_evals=whole.n_evals // 5), output=prefix)[1].products()
     assert not short["converged"]
     assert "NOT converged" in (tmp_path / "run.verdict").read_text()
     resumed = cobaya.run(problem(), output=prefix, resume=True)[1].products()

@@ -91,8 +91,8 @@ def test_the_fortran_example_gives_its_posterior_with_no_python(leapfit):
     mean, sd = river_moments(table)
     other_mean, _ = river_moments(table.assign(oxygen=table["oxygen"] + 0.2))
 
-    rough = leapfit("sample river/river.toml --approximate --ess 300 --json").json
-    exact = leapfit("sample river/river.toml --ess 300 --json").json
+    rough = leapfit("sample river/river.toml --near --approximate --ess 300 --json").json
+    exact = leapfit("sample river/river.toml --near --ess 300 --json").json
     assert (rough["exact"], exact["exact"]) == (False, True)
     assert rough["n_evals"] < 300
     for run in rough, exact:
@@ -106,7 +106,7 @@ def test_the_fortran_example_gives_its_posterior_with_no_python(leapfit):
     assert leapfit("plot river/river.db --kind predictions --names oxygen -o fit.png").status == 0
     assert Path("fit.png").read_bytes().startswith(b"\x89PNG")
 
-    options = "--approximate --ess 100 --warm-start river/river.db --store again.db --json"
+    options = "--near --approximate --ess 100 --warm-start river/river.db --store again.db --json"
     again = leapfit(f"sample river/river.toml {options}").json
     assert again["converged"]
     assert again["n_evals"] < rough["n_evals"]

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from types import SimpleNamespace
 
 import jax.numpy as jnp
@@ -82,7 +83,9 @@ def test_chains_enter_where_the_energy_forbids():
 def test_kernels_that_stop_short_on_a_thin_ridge_say_so(surrogate):
     log_prob, straighten = banana(0.1, 3.0)
     result = sample(log_prob, [0.3, 0.1], surrogate, max_evals=10_000)
-    assert not result.converged or worst_error(straighten(result.draws)) < 4
+    is_right = worst_error(straighten(result.draws)) < 4
+    assert result.draws.size > 2_000
+    assert is_right if result.converged else re.search("seldom reach|effective", result.reasons[0])
 
 
 @each_method
@@ -145,6 +148,13 @@ def test_a_small_budget_ends_without_a_verdict(surrogate, budget):
     result = sample(gaussian, [1.0, 1.0], surrogate, max_evals=budget)
     assert result.n_evals <= budget
     assert not result.converged
+    assert math.isnan(result.log_evidence) or isinstance(surrogate, Banana)
+
+
+def test_approximate_draws_beside_kernel_hmc_have_the_true_log_density():
+    result = sample(lambda x: gaussian(x) - 1e3, [1.0, 1.0], "kernel-lite", approximate=True)
+    true = np.apply_along_axis(gaussian, -1, result.draws) - 1e3
+    np.testing.assert_allclose(result.log_prob, true, atol=0.3)
 
 
 def test_kernel_hmc_in_two_far_modes_is_not_called_converged():

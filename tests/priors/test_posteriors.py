@@ -165,7 +165,7 @@ def earlier(folder):
 def test_a_simulator_with_approximate_draws_and_a_warm_start(folder, earlier, posed):
     loaded = leapfit.load(folder / "earlier.db")
     np.testing.assert_array_equal(loaded.draws, earlier.draws)
-    again = leapfit.sample(compare, warm_start=loaded, **posed, **IN_TWO_PARTS)
+    again = leapfit.sample(compare, warm_start=loaded, multimodal=False, **posed, **IN_TWO_PARTS)
     assert_right(again)
     assert not again.exact
     assert again.n_evals < earlier.n_evals

@@ -67,7 +67,7 @@ def test_format_1_goes_on_from_its_calls(tmp_path):
     )
     np.testing.assert_array_equal(leapfit.load(path).draws, result.draws)
     assert abs(z_score(result.draws[..., 0], stats.truncnorm(-0.9, 2.1, 0.9).mean())) < 4
-    np.testing.assert_array_equal(result.draws[:, :24], old.draws)
+    assert np.isin(result.draws, old.draws).mean() < 0.05  # another version's draws are not kept
 
 
 @pytest.mark.parametrize(

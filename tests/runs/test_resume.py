@@ -158,8 +158,8 @@ def test_a_round_that_goes_differently_is_kept_and_begun_again(store, unbroken):
 
 def test_rounding_on_another_machine_wastes_no_call(store, unbroken, monkeypatch):
     stopped = interrupt(store, unbroken.n_evals - 5)
-    screen = Run._screen
-    monkeypatch.setattr(Run, "_screen", lambda run, id, x: screen(run, id, x * (1 + 1e-13)))
+    locate = Run._locate
+    monkeypatch.setattr(Run, "_locate", lambda run, ids, x: locate(run, ids, x * (1 + 1e-13)))
     result = run(counted := Counted(), store=store)
     assert len(counted.beyond(stopped)) == 5
     np.testing.assert_allclose(result.draws, unbroken.draws, rtol=1e-9)

@@ -1,10 +1,7 @@
-import threading
-import time
-
 import numpy as np
 import pytest
 from matplotlib import pyplot
-from runs.cases import assert_same, gaussian, run
+from runs.cases import run
 
 import leapfit
 
@@ -18,7 +15,7 @@ def plotted(result):
 
 def test_a_run_shows_the_surrogate_that_it_learned():
     # For fewer draws, warm-up may find that no fit repays its calls.
-    true, learned = plotted(run(ess=1000))
+    true, learned = plotted(run(ess=3000))
     np.testing.assert_allclose(true, learned, atol=0.3)
     assert np.ptp(true) > 3  # so a flat surrogate would fail
 
@@ -26,16 +23,3 @@ def test_a_run_shows_the_surrogate_that_it_learned():
 @pytest.mark.parametrize("read", [leapfit.load, lambda path: run(store=path)])
 def test_a_finished_store_shows_the_same_surrogate(unbroken, finished, read):
     np.testing.assert_array_equal(plotted(read(finished)), plotted(unbroken))
-
-
-def test_compiling_ahead_for_a_slow_model_changes_no_draw(unbroken):
-    threads = {}
-
-    def slow_at_first(x):
-        if not threads:
-            time.sleep(0.1)
-        threads.update((thread.name, thread) for thread in threading.enumerate())
-        return gaussian(x)
-
-    assert_same(run(slow_at_first), unbroken)
-    threads["leapfit-precompile"].join()

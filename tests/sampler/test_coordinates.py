@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from leapfit.core.geometry import Geometry, Mode
 from leapfit.core.space import Space
-from leapfit.core.straightening import Straightening
-from leapfit.core.transform import Transform
-from leapfit.mcmc.mixture import Mixture
+from leapfit.geometry.mixture import Mixture
+from leapfit.geometry.modes import Geometry, Mode
+from leapfit.geometry.straightening import Straightening
+from leapfit.geometry.transform import Transform
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # a run silences these itself
 
@@ -18,17 +18,22 @@ def test_the_transform_inverts_and_has_the_stated_jacobian(seed):
     rng = np.random.default_rng(seed)
     scale = 10 ** rng.uniform(-30, 30, 4)
     low, high = scale * [-np.inf, 1, -np.inf, -2], scale * [np.inf, np.inf, 3, 5]
-    transform = Transform(low, high, scale * 10 ** rng.uniform(-1, 2, 4))
+    logs, bend = np.array([False, seed % 2, False, False], bool), 10 ** rng.uniform(-1, 2, 4)
+    low = np.where(logs, np.log(low), low)
+    transform = Transform(logs, low, high, np.where(logs, 1, scale) * bend)
     x = scale * rng.uniform(1.001, 2.999, 4)
     u, h = transform.unconstrain(x), 1e-5 * transform.bend
     np.testing.assert_allclose(transform.constrain(u), x, rtol=1e-9)
     slopes = (transform.constrain(u + h) - transform.constrain(u - h)) / (2 * h)
     assert transform.log_jacobian(x) == pytest.approx(np.log(slopes).sum(), abs=1e-5)
+    np.testing.assert_allclose(transform.derivative(u, x), slopes, rtol=1e-5)
 
 
 @pytest.mark.parametrize("side", [1, -1])
 def test_the_transform_holds_as_close_to_a_bound_as_floating_point_goes(side):
-    transform = Transform(*np.sort([[0.0], [side * np.inf]], axis=0), np.array([0.125]))
+    transform = Transform(
+        np.array([False]), *np.sort([[0.0], [side * np.inf]], axis=0), np.array([0.125])
+    )
     depths = np.linspace(50, 725, 28)  # in bends: the last is 1e-316 from the bound
     u = -side * transform.bend * depths[:, None]
     x = transform.constrain(u)
@@ -37,7 +42,9 @@ def test_the_transform_holds_as_close_to_a_bound_as_floating_point_goes(side):
 
 
 def test_a_curbed_step_stops_short_of_burying_a_parameter_in_its_bound():
-    transform = Transform(np.array([0.0, -np.inf]), np.array([1.0, np.inf]), np.full(2, 0.01))
+    transform = Transform(
+        np.zeros(2, bool), np.array([0.0, -np.inf]), np.array([1.0, np.inf]), np.full(2, 0.01)
+    )
     first = transform.curbed(np.full(2, 0.5), np.full(2, -100.0))
     second = transform.curbed(first, np.full(2, -100.0))
     assert transform.constrain(first) == pytest.approx([0.01 / 50, -100], rel=0.02)
@@ -72,7 +79,7 @@ def test_a_threads_long_tail_is_drawn_in_with_the_stated_jacobian(seed):
     x = np.c_[t, t**2 + 0.01 * rng.normal(size=500)]
     transform = Transform.identity(2).refitted(x, space, rng, straighten=True)
     u = transform.unconstrain(x)
-    assert abs(stats.skew(u[:, transform.thread])) < 1 < stats.skew(t)
+    assert abs(stats.skew(u[:, transform.ridge_axis])) < 1 < stats.skew(t)
     np.testing.assert_allclose(transform.constrain(u), x, atol=1e-8)
     slopes = (transform.constrain(u[0] + 1e-6 * np.eye(2)) - x[0]) / 1e-6
     assert transform.log_jacobian(x[0]) == pytest.approx(np.linalg.slogdet(slopes)[1], abs=1e-4)
@@ -83,7 +90,7 @@ def test_a_bystander_is_not_taken_for_the_thread(seed):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(500, 6))
     x[:, 4] = x[:, 3] ** 2 + 0.05 * x[:, 4]
-    assert Transform.identity(6).refitted(x, Space.parse(6), rng, straighten=True).thread == 3
+    assert Transform.identity(6).refitted(x, Space.parse(6), rng, straighten=True).ridge_axis == 3
 
 
 def test_straightening_leaves_a_gaussian_alone():
@@ -94,18 +101,21 @@ def test_straightening_leaves_a_gaussian_alone():
     assert found is None or found.gain < 0.05
 
 
-def test_a_curved_mixture_is_the_density_of_its_own_draws():
+@pytest.mark.parametrize("shape", ["ring", "parabola"])
+def test_a_mixture_is_the_density_of_its_own_draws(shape):
+    """Importance sampling gives the area of a band. No straightening can undo the ring."""
     rng, space = np.random.default_rng(0), Space.parse(2)
-    # A ring, since no straightening can undo that.
-    ring = np.exp(2j * np.pi * rng.random(800)) * rng.normal(3, 0.1, 800)
-    rows = np.c_[ring.real, ring.imag]
+    t, across = rng.uniform(-np.pi, np.pi, 800), 0.1 * rng.normal(size=800)
+    ring = (3 + across[:, None]) * np.c_[np.cos(t), np.sin(t)]
+    rows = ring if shape == "ring" else np.c_[t, t**2 + across]
     mode = Mode(np.zeros(2), np.eye(2), 0.0, np.zeros(2, bool))
-    mixture = Mixture.fit(Geometry.at(space, Transform.identity(2), [mode]), rows, rng)
-    assert mixture.curves.any()
-    s, _ = mixture.place(*mixture.draw_standard(50_000, rng))
-    # Importance sampling of a band within the rows' range.
-    inside = np.abs(np.linalg.norm(mixture.bend(s), axis=1) - 3) < 0.1
-    areas = inside * np.exp(-mixture.log_density(s))
-    assert areas.mean() == pytest.approx(
-        2 * np.pi * 3 * 0.2, abs=4 * areas.std() / len(areas) ** 0.5
-    )
+    geometry = Geometry.at(space, Transform.identity(2), [mode])
+    mixture = Mixture.fit(geometry, rows, 16, True, None, rng)
+    assert (mixture.straightenings[0] is None) == (shape == "ring")
+    u, _ = mixture.place(*mixture.draw_standard(50_000, rng))
+    if shape == "ring":
+        inside, area = np.abs(np.linalg.norm(u, axis=1) - 3) < 0.1, 2 * np.pi * 3 * 0.2
+    else:
+        inside, area = (np.abs(u[:, 1] - u[:, 0] ** 2) < 0.1) & (np.abs(u[:, 0]) < 3), 6 * 0.2
+    areas = inside * np.exp(-mixture.log_density(u))
+    assert areas.mean() == pytest.approx(area, abs=4 * areas.std() / len(areas) ** 0.5)

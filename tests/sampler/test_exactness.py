@@ -14,15 +14,13 @@ from kernel.cases import Banana
 from scipy import stats
 
 import leapfit
-from leapfit.adapt.proposal import Proposal, gaussian_relevance
-from leapfit.adapt.state import surrogate_of
-from leapfit.core.geometry import Geometry, Mode
+from leapfit.core.settings import Settings
 from leapfit.core.space import Space
-from leapfit.core.straightening import Straightening
-from leapfit.core.transform import Transform
+from leapfit.geometry.modes import Geometry, Mode
+from leapfit.geometry.straightening import Straightening
+from leapfit.geometry.transform import Transform
 from leapfit.mcmc.exact import exact_step
-from leapfit.mcmc.hamiltonian_walk import HamiltonianWalk
-from leapfit.mcmc.tempering import Tempering
+from leapfit.method.learn.proposal import Proposal, gaussian_relevance
 from leapfit.surrogates.given import Given
 from leapfit.surrogates.values.surrogate import Values
 
@@ -61,15 +59,21 @@ def assert_invariant(truths, move, log_q, rng, n=3, halvings=0):
     assert least_p_value(log_q) < 1e-8
 
 
-def assert_proposal_is_invariant(truths, surrogate, rng, **options):
-    dim = len(truths)
+def assert_walk_is_invariant(truths, proposal, rng, **options):
+    eased = proposal.eased(0.5)
+    move = proposal.move(eased, rng, share=3 / proposal.walk.moves)  # so that reversibility matters
+    assert_invariant(truths, move, lambda x: proposal.log_density(x, eased), rng, **options)
+
+
+def tuned(surrogate, rng):
     starts = np.vstack([whitening.draw(100, rng) for whitening in surrogate.geometry.whitenings])
     lowest = surrogate.energy(starts).min()
-    proposal = Proposal.tuned(
-        surrogate, starts, np.arange(dim), lowest, gaussian_relevance(lowest, dim), rng
-    )
-    move = proposal.move(rng, share=0.25)  # short, so that reversibility matters
-    assert_invariant(truths, move, lambda x: proposal.log_density(x, proposal.cool), rng, **options)
+    relevance = gaussian_relevance(lowest, starts.shape[1])
+    return Proposal.tuned(surrogate, starts, lowest, relevance, None, Settings(), rng)
+
+
+def assert_proposal_is_invariant(truths, surrogate, rng, **options):
+    assert_walk_is_invariant(truths, tuned(surrogate, rng), rng, **options)
 
 
 def geometry(space, *modes, transform=None):
@@ -91,20 +95,20 @@ def test_a_wrong_network_in_bent_coordinates(n, halvings):
     )
 
 
-def test_radial_moves_alone():
-    rng = np.random.default_rng(3)
-    wrong = Values.gaussians(geometry(Space.parse(2), ([0.5, 0], 1.6 * np.eye(2))), [0], rng)
-    wrong = replace(wrong, walk=HamiltonianWalk(step_size=0.0, steps=1, moves=1, stretch=0.7))
-    plain, none = Tempering(-50.0), np.empty((0, 2))
-    proposal = Proposal(wrong, gaussian_relevance(0, 2), plain, none, none, none, none)
-    move = proposal.move(rng, share=1)
-    assert_invariant([NORMAL, NORMAL], move, lambda x: proposal.log_density(x, proposal.cool), rng)
-
-
-def test_jumps_between_wrong_modes():
+@pytest.mark.parametrize("hamiltonian", [0.0, 1.0])
+def test_each_kind_of_move_alone_between_wrong_modes(hamiltonian):
     rng = np.random.default_rng(1)
     wrong = geometry(Space.parse(2), ([1, 1], 0.4 * np.eye(2)), ([-1, 0], [[1.5, 0], [1, 0.7]]))
-    assert_proposal_is_invariant([NORMAL, NORMAL], Values.gaussians(wrong, [0, 1], rng), rng)
+    proposal = tuned(Values.gaussians(wrong, [0, 1], rng), rng)
+    proposal = replace(proposal, walk=replace(proposal.walk, hamiltonian=hamiltonian))
+    assert_walk_is_invariant([NORMAL, NORMAL], proposal, rng)
+
+
+def test_a_straightened_mixture_on_a_wrong_energy():
+    rng, wrong = np.random.default_rng(3), geometry(Space.parse(2), ([0, 0], np.eye(2)))
+    proposal = tuned(Given(geometry=wrong, given=Banana(width=0.7, bend=1.5), levels=(0.0,)), rng)
+    assert proposal.walk.mixture.straightenings[0] is not None
+    assert_walk_is_invariant([NORMAL, NORMAL], proposal, rng)
 
 
 def test_a_wrong_given_energy_with_a_bound_and_a_period():
@@ -138,13 +142,11 @@ def test_an_emulator_of_the_wrong_simulator_with_fast_and_slow_parameters(period
     options = {"log_prob": log_prob, "slow": [0], "bounds": bounds, "periodic": [1] * periodic}
     proposal = learned_from_another_model(
         lambda x: 0.6 * x + np.sin(2 * x), [1, 0], **options
-    ).warm_up.proposal
+    ).learning.proposal
     far = proposal.geometry.unconstrain(np.c_[np.logspace(6, 15, 10), np.full(10, -1.5)])
     assert (proposal.surrogate.energy(far) > proposal.relevance.reach).all()  # it is proper
     rng, truths = np.random.default_rng(3), [GAMMA, VON_MISES if periodic else NORMAL]
-    assert_invariant(
-        truths, proposal.move(rng, 0.25), lambda x: proposal.log_density(x, proposal.cool), rng
-    )
+    assert_walk_is_invariant(truths, proposal, rng)
 
 
 def test_the_move_of_kernel_hmc_on_wrong_kernels():
@@ -152,11 +154,9 @@ def test_the_move_of_kernel_hmc_on_wrong_kernels():
         return -((x[0] - 1) ** 2) - x[1] ** 2 / 8
 
     options = {"surrogate": leapfit.KernelLite(size=60), "bounds": [(0, None), (None, None)]}
-    kernels, rng = (
-        surrogate_of(learned_from_another_model(other, [1, 0], **options)),
-        np.random.default_rng(4),
-    )
-    assert_invariant([GAMMA, NORMAL], kernels.own_move(rng), lambda x: other(x.T), rng, n=1)
+    state, rng = learned_from_another_model(other, [1, 0], **options), np.random.default_rng(4)
+    move = state.chains.kernels.move(state.learning.proposal.geometry.space, rng)
+    assert_invariant([GAMMA, NORMAL], move, lambda x: other(x.T), rng, n=1)
 
 
 def test_a_kernel_that_is_reversible_for_nothing():

@@ -1,14 +1,9 @@
-"""Approximate draws from one plain function, which a Gaussian process learns."""
-
-from dataclasses import replace
+"""Approximate draws from one plain function."""
 
 import numpy as np
 import pytest
 from sampler.truth import Counted, assert_exact, normal, sample
-from scipy import optimize, stats
-
-from leapfit.core.space import Space
-from leapfit.surrogates.process.regression import Regression
+from scipy import stats
 
 ROOT = np.linalg.qr(np.random.default_rng(0).normal(size=(6, 6)))[0] * np.geomspace(0.05, 2, 6)
 
@@ -49,7 +44,9 @@ CASES = {  # the function, the guess, the bounds, the means and sds, and the mos
 @pytest.mark.parametrize("case", CASES)
 def test_right_draws_from_few_calls(case):
     log_prob, guess, bounds, mean, sd, most = CASES[case]
-    result = sample(log_prob, guess, bounds=bounds, approximate=True, max_evals=most, ess=200)
+    result = sample(
+        log_prob, guess, bounds=bounds, approximate=True, max_evals=most, ess=200, multimodal=False
+    )
     assert_exact(result, mean, sd)
     true = np.apply_along_axis(log_prob, -1, result.draws)
     assert np.std(true - result.log_prob) < 2 * result.surrogate_error + 0.05
@@ -98,29 +95,3 @@ def test_an_interrupted_run_resumes_and_goes_on_to_exact(tmp_path):
     assert exact.exact
     assert_exact(exact, *lognormal(0.4, 0.4))
     assert len(counted.points) <= exact.n_evals + 3  # the interrupted one, and checks of the model
-
-
-@pytest.fixture(scope="module")
-def regression():
-    a, gap = np.random.default_rng(0).normal(size=(2, 40))
-    x = np.exp(np.column_stack([0.5 * a, 0.005 * gap - 0.5 * a]))
-    energies = -np.apply_along_axis(product, 1, x)
-    space = Space.parse(2, [(0, 20)] * 2)
-    return Regression.fit(x, energies - energies.min(), x, space, None)
-
-
-def test_the_process_finds_the_logarithms(regression):
-    np.testing.assert_array_equal(regression.axes.origins, [0, 0])
-    x = np.array([[1.0, 1.0], [1.5, 1 / 1.51]])
-    mean, variance = regression.predict(x)
-    assert mean[1] - mean[0] == pytest.approx(product(x[0]) - product(x[1]), abs=0.01)
-    assert variance.max() < 0.01**2 < 1 < regression.predict(np.array([[1.0, 4.0]]))[1][0]
-
-
-def test_the_gradient_of_the_misfit(regression):
-    def at(logs):
-        return replace(regression, logs=logs)
-
-    logs = np.array([0.5, -1, -3, -4, -2, -1, -3])
-    expected = optimize.approx_fprime(logs, lambda logs: at(logs).misfit, 1e-6)
-    np.testing.assert_allclose(at(logs)._gradient(), expected, atol=1e-3)

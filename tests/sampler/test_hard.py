@@ -11,7 +11,7 @@ import pytest
 from sampler.truth import assert_evidence, assert_exact, normal, sample, worst_z, z_score
 
 import leapfit
-from leapfit.adapt.state import Sampling
+from leapfit.method.state import Sampling
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -161,14 +161,17 @@ def run_with_a_narrow_surrogate(calls_left):
     def plant(state, report):
         nonlocal planted
         if isinstance(state, Sampling) and not planted:
-            proposal = state.warm_up.proposal
+            proposal = state.learning.proposal
             (net,) = proposal.surrogate.networks
             along = net.whitening.root[1] / np.linalg.norm(net.whitening.root[1])
             base = net.base.copy()
             base[:, :2] += 2 * np.outer(base[:, :2] @ along, along)
             narrow = replace(proposal.surrogate, networks=(net._replace(base=base),))
             proposal = replace(proposal, surrogate=narrow)
-            state, planted = replace(state, warm_up=replace(state.warm_up, proposal=proposal)), True
+            state, planted = (
+                replace(state, learning=replace(state.learning, proposal=proposal)),
+                True,
+            )
             run.limits = run.limits._replace(max_evals=run.calls.n_evals + calls_left)
         end_round(state, report)
 

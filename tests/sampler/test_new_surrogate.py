@@ -40,3 +40,13 @@ def test_it_gives_exact_draws_of_a_density_that_it_cannot_fit():
     assert_exact(result, 3, np.sqrt(special.gamma(3 / power) / special.gamma(1 / power)))
     assert_evidence(result, 2 * np.log(2 * special.gamma(1 + 1 / power)))
     assert np.std(result._log_q(result.draws[0]) - result.log_prob[0]) > 0.02
+
+
+def test_it_is_kept_in_a_store(tmp_path):
+    def run(**options):
+        return sample(lambda x: -x @ x / 2, [1, 1], surrogate=Quadratic, **options)
+
+    first = run(store=tmp_path / "run.db", ess=100)
+    extended = run(store=tmp_path / "run.db")
+    np.testing.assert_array_equal(extended.draws[:, : first.draws.shape[1]], first.draws)
+    assert_exact(extended, 0, 1)

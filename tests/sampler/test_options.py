@@ -75,7 +75,7 @@ def test_modes_get_their_weights(x0, options):
     assert abs(z_score(result.draws[..., 0] > 0, 0.2)) < 4
     assert_evidence(result, math.log(2 * math.pi))
     assert "Found 2 modes" in result.summary()
-    assert ("multimodal=True" in result.summary()) == (not options)
+    assert ("Only the region near the guess" in result.summary()) == (not options)
 
 
 def test_a_blind_check_that_meets_a_second_mode_says_so():
@@ -93,11 +93,12 @@ def curved(x, shift=0.0):
 
 @pytest.fixture(scope="module")
 def earlier():
-    return sample(curved, [3, 0])
+    return sample(curved, [3, 0], multimodal=False)
 
 
 def test_a_warm_start_saves_calls(earlier):
-    cold, warm = (sample(curved, [3, 0], args=(0.2,), warm_start=w) for w in (None, earlier))
+    options = {"args": (0.2,), "multimodal": False}
+    cold, warm = (sample(curved, [3, 0], warm_start=w, **options) for w in (None, earlier))
     assert_exact(warm, [0.2, 0.52], [1, math.sqrt(0.5 + 0.04 + 1 / 16)])
     assert warm.n_evals - warm.log_prob.size < 0.6 * (cold.n_evals - cold.log_prob.size)
 

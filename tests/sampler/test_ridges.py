@@ -3,36 +3,26 @@
 import numpy as np
 import pytest
 
-from leapfit.adapt.extrapolation import Track
-from leapfit.adapt.newton import solve
-from leapfit.adapt.ridges import follow, weigh_slice
-from leapfit.core.transform import Transform
+from leapfit.geometry.transform import Transform
+from leapfit.method.checks.ridges.continuation import follow
+from leapfit.method.checks.ridges.extrapolation import Track
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # a run silences these itself
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_slice_seen_from_its_flank_is_given_at_least_its_mass(seed):
-    rng = np.random.default_rng(seed)
-    top, widths = np.r_[0, rng.uniform(-1, 1, 3)], np.r_[1, rng.uniform(0.5, 1.7, 3)]
-
-    def log_prob(rows):
-        return -0.5 * np.sum(((rows - top) / widths) ** 2, axis=1)
-
-    slices = [weigh_slice(np.vstack([start, np.eye(4)[1:]])) for start in (top, 0 * top)]
-    from_top, from_flank = solve(slices, log_prob)
-    assert from_top == pytest.approx(np.log(widths).sum())
-    assert from_flank >= from_top
-
-
-def test_a_slice_that_has_lost_its_ridge_is_not_weighed():
-    (mass,) = solve([weigh_slice(np.array([[0, 30.0], [0, 1]]))], lambda u: -(u[:, 1] ** 2) / 2)
-    assert np.isnan(mass)
+def solve(search, log_prob):
+    """The points that a search gives, on a function of rows."""
+    values = None
+    while True:
+        try:
+            values = log_prob(search.send(values))
+        except StopIteration as end:
+            return end.value
 
 
 def test_a_flat_thread_ends_at_the_bound_that_another_parameter_runs_into():
     rng, low, high = np.random.default_rng(0), np.full(2, -np.inf), np.array([np.inf, 10])
-    frame = Transform(low, high, np.full(2, 0.01))
+    frame = Transform(np.zeros(2, bool), low, high, np.full(2, 0.01))
 
     def log_prob(u):
         x = frame.constrain(u)
@@ -40,8 +30,8 @@ def test_a_flat_thread_ends_at_the_bound_that_another_parameter_runs_into():
         return along - (100 * (x[:, 1] - x[:, 0])) ** 2 / 2 + frame.log_jacobian(x)
 
     u = rng.normal(size=(200, 1)) / 5 + rng.normal(size=(200, 2)) / 140
-    (ridge,) = solve([follow(frame, u, -log_prob(u), 0, 1, 80, rng)], log_prob)
-    assert frame.constrain(ridge.end[0]) == pytest.approx([9.7, 9.7], abs=0.4)
+    ridge = solve(follow(frame, u, -log_prob(u), 0, 1, 80, rng), log_prob)
+    assert frame.constrain(ridge[ridge[:, 0].argmax()]) == pytest.approx([9.7, 9.7], abs=0.4)
 
 
 def test_a_twisting_ribbon_is_predicted_from_tops_that_scatter_across_it():
@@ -66,9 +56,9 @@ def test_a_parabola_is_followed_to_the_crest_of_a_slice_past_its_mass():
 
     t = rng.uniform(-0.5, 0.5, 200)
     u = np.c_[t, t**2 + rng.normal(size=200) / 20]
-    (ridge,) = solve([follow(Transform.identity(2), u, -log_prob(u), 0, 1, 30, rng)], log_prob)
-    along, across = ridge.end[0]
-    assert 3 < along < 5
+    ridge = solve(follow(Transform.identity(2), u, -log_prob(u), 0, 1, 30, rng), log_prob)
+    assert 3 < ridge[:, 0].max() < 5
+    along, across = ridge[-1]  # the top of the last slice that had mass
     assert across == pytest.approx(along**2, abs=0.01)
 
 
@@ -76,5 +66,4 @@ def test_points_that_share_one_coordinate_have_no_ridge():
     rng = np.random.default_rng(0)
     u = np.c_[rng.normal(size=(200, 7)), np.full(200, 1.502)]
     search = follow(Transform.identity(8), u, np.zeros(200), 0, 1, 30, rng)
-    (ridge,) = solve([search], lambda rows: 0 * rows[:, 0])
-    assert np.isnan(ridge.end).all()
+    assert not len(solve(search, lambda rows: 0 * rows[:, 0]))

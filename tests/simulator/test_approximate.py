@@ -1,7 +1,6 @@
 """Draws from the surrogate: how right they are, what they admit, and going on to exact ones."""
 
 import json
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,9 +10,7 @@ from simulator.cases import BOUNDS, DATA, GUESS, NOISE, TRUTH, decay, fit, log_d
 
 import leapfit
 from leapfit.cli.app import main
-from leapfit.core.settings import SETTINGS
 from leapfit.likelihoods import Normal
-from leapfit.mcmc.tempering import Tempering
 
 
 def with_blob(x, outputs, compare=Normal(DATA, sd=NOISE)):  # noqa: B008
@@ -24,10 +21,10 @@ def with_blob(x, outputs, compare=Normal(DATA, sd=NOISE)):  # noqa: B008
 def runs(tmp_path_factory):
     """Approximate and then exact, on one store."""
     store, simulator = tmp_path_factory.mktemp("runs") / "run.db", Counted(decay)
-    rough = fit(simulator, with_blob, approximate=True, store=store)
+    rough = fit(simulator, with_blob, approximate=True, store=store, multimodal=False)
     copy = store.with_name("rough.db")
     copy.write_bytes(store.read_bytes())
-    exact = fit(simulator, with_blob, store=store)
+    exact = fit(simulator, with_blob, store=store, multimodal=False)
     return SimpleNamespace(rough=rough, stored=copy, exact=exact, points=simulator.points)
 
 
@@ -46,23 +43,8 @@ def test_with_a_simulator(runs):
     np.testing.assert_allclose(runs.rough.outputs, decay(runs.rough.draws), atol=NOISE / 10)
 
 
-def test_mass_that_the_discount_hides_is_found(runs):
-    emulator, rng = runs.rough._log_q.__self__, np.random.default_rng(0)
-    x, plain = runs.rough.draws.reshape(-1, 2), Tempering(-1e3)
-    u, (patch,) = emulator.geometry.unconstrain(x), emulator.patches
-    assert len(emulator.held_back(u, plain, rng)) < 0.02 * len(u)
-
-    variances = patch.regression.predict(emulator._inputs(x))[1]
-    timid = replace(emulator, patches=(replace(patch, trusted=np.quantile(variances, 0.1) / 2),))
-    share = np.mean(timid.energy(u) - emulator.energy(u) > SETTINGS.underrated)
-    found = timid.held_back(u, plain, rng)
-    assert share > 0.2
-    assert len(found) / len(u) == pytest.approx(share, abs=4 * np.sqrt(0.5 / runs.rough.ess))
-    assert np.median(log_density(emulator.geometry.constrain(found))) > log_density(x).min()
-
-
 def test_with_a_plain_log_prob():
-    result = sample(log_density, GUESS, bounds=BOUNDS, approximate=True, ess=250)
+    result = sample(log_density, GUESS, bounds=BOUNDS, approximate=True, ess=250, multimodal=False)
     assert_honest(result)
     assert result.n_evals < 400
     assert result.outputs is None
@@ -103,7 +85,8 @@ def test_an_interrupted_run_resumes_with_the_same_draws(runs, tmp_path):
             raise KeyboardInterrupt
         return decay(x)
 
-    counted, options = Counted(interrupted), {"approximate": True, "store": tmp_path / "run.db"}
+    counted = Counted(interrupted)
+    options = {"approximate": True, "store": tmp_path / "run.db", "multimodal": False}
     with pytest.raises(KeyboardInterrupt):
         fit(counted, with_blob, **options)
     np.testing.assert_array_equal(fit(counted, with_blob, **options).draws, runs.rough.draws)

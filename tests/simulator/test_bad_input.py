@@ -66,7 +66,7 @@ def test_outputs_that_do_not_match_the_data_and_are_then_mended(log_prob, messag
     with pytest.raises(ModelError, match=message):
         fit(simulator, log_prob, store=store)
     assert len(leapfit.load(store).failures) == len(simulator.points)
-    fit(decay, log_prob, store=store, max_evals=12)
+    fit(decay, log_prob, store=store, max_evals=12, multimodal=False)
     calls = leapfit.load(store)._calls
     worked = np.flatnonzero(calls.rows["called"])[len(simulator.points) :]
     assert len(worked) > 2
@@ -99,7 +99,7 @@ def test_a_random_simulator_must_be_declared():
 
     result = fit(random)
     assert not result.converged
-    assert "Fix its random seed; or, if" in result.reasons[0]
+    assert "Do not fix the random seed" in result.reasons[0]
     assert "noisy=True" in result.reasons[0]
     assert len(result.calls()) == result.n_evals == 2
     assert fit(random, noisy=True, max_evals=20).n_evals > 10

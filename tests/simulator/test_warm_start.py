@@ -18,7 +18,11 @@ def earlier(tmp_path_factory):
 
 def test_other_data_and_another_likelihood_need_under_100_calls_of_warm_up(earlier):
     kept = np.arange(len(DATA)) % 5 > 0
-    result = fit(log_prob=StudentT(np.where(kept, DATA, np.nan), sd=NOISE), warm_start=earlier)
+    result = fit(
+        log_prob=StudentT(np.where(kept, DATA, np.nan), sd=NOISE),
+        warm_start=earlier,
+        multimodal=False,
+    )
     truth = integrate(
         lambda x: stats.t.logpdf(DATA, 4, decay(x), NOISE)[:, kept].sum(1), [(0.8, 4), (0.2, 2)]
     )

@@ -50,7 +50,7 @@ class Leapfit(Sampler):
         constrained = bool(self.constraint_parameter_keys)
         defaults = {
             "workers": self.npool or 1,
-            "multimodal": x0 is None,
+            "multimodal": x0 is None or None,
             "seed": random.rng,
             "prior_is": None if constrained else "normalised",
             "store": self._own_store(resume) if options["store"] is None else None,

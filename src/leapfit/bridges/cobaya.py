@@ -63,8 +63,10 @@ class Leapfit(Sampler):
         model, prior = self.model, self.model.prior
         parameters = model.parameterization.sampled_params_info()
         options = {name: getattr(self, name) for name in _options()}
-        if options["multimodal"] is None:
-            options["multimodal"] = all(each.get("ref") is None for each in parameters.values())
+        if options["multimodal"] is None and all(
+            each.get("ref") is None for each in parameters.values()
+        ):
+            options["multimodal"] = True
         if options["prior_is"] is None and not prior.external:
             options["prior_is"] = "normalised"
         if options["store"] is None and self.output:

@@ -53,7 +53,7 @@ def sample(log_pdf: pints.LogPDF, x0: ArrayLike | None = None, **options: Any) -
     log_prob, prior = (
         (log_pdf.log_likelihood(), log_pdf.log_prior()) if is_posterior else (log_pdf, None)
     )
-    options.setdefault("multimodal", x0 is None)
+    options.setdefault("multimodal", x0 is None or None)
     guesses = np.array(
         _prior_draws(prior, options.get("seed")) if x0 is None else x0, float, ndmin=2
     )

@@ -64,7 +64,7 @@ class LeapfitSampler(Sampler):
             functools.partial(_log_posterior, problem.objective, problem.x_priors), self._guesses,
             bounds=np.column_stack([problem.lb, problem.ub]),
             names=[problem.x_names[i] for i in problem.x_free_indices],
-            **{"max_evals": n_samples, "multimodal": not self._has_guess} | self.options,
+            **{"max_evals": n_samples, "multimodal": not self._has_guess or None} | self.options,
         )  # fmt: skip
 
     def get_samples(self) -> McmcPtResult:

@@ -72,7 +72,14 @@ def sample(
     timeout: Annotated[float | None, option("End a call that takes longer.", "SECONDS")] = None,
     chains: Annotated[int | None, option("The number of chains.", "N")] = None,
     noisy: Annotated[bool, option("The density is a random estimate.", None, "--noisy")] = False,
-    multimodal: Annotated[bool, option("Search for modes.", None, "--multimodal")] = False,
+    multimodal: Annotated[
+        bool | None,
+        option(
+            "Search for modes at open ends too; or stay near the guess.",
+            None,
+            "--multimodal/--near",
+        ),
+    ] = None,
     approximate: Annotated[
         bool | None,
         option("The surrogate's draws, after far fewer calls.", None, "--approximate/--exact"),
@@ -92,7 +99,7 @@ def sample(
 
     given = {
         "store": store, "ess": ess, "max_evals": max_evals, "workers": workers, "timeout": timeout,
-        "chains": chains, "noisy": noisy or None, "multimodal": multimodal or None, "seed": seed,
+        "chains": chains, "noisy": noisy or None, "multimodal": multimodal, "seed": seed,
         "prior_is": prior_is, "approximate": approximate, "warm_start": warm_start,
         "max_time": max_time,
     }  # fmt: skip

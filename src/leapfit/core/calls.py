@@ -47,7 +47,7 @@ class Calls:
                 ("log_prior", float),
                 ("seconds", float),
                 ("finished", float),  # Unix time
-                ("phase", "U8"),
+                ("phase", "U24"),
                 ("called", bool),
                 ("seed", np.int64),
                 *posed,
@@ -70,6 +70,11 @@ class Calls:
     @property
     def points(self) -> np.ndarray:
         return self.rows["point"]
+
+    @property
+    def measured(self) -> np.ndarray:
+        """The ids of the rows whose values are the model's, and not a surrogate's."""
+        return np.flatnonzero(self.rows["phase"] != EMULATED)
 
     def values(self, ids: Any = slice(None)) -> np.ndarray:
         """The log-posterior: -inf beyond a wall, and NaN where a call failed or is not back."""

@@ -14,7 +14,7 @@ from .agreement import check_distribution, check_joint, joint_draws_needed
 from .circular import on_its_turn
 from .errors import InputError
 from .free import LINEAR, LOG, SINH, WHOLE
-from .prior import Term
+from .prior import Term, log_density_of
 from .space import Space
 from .vague import usable_part
 
@@ -152,7 +152,7 @@ def _univariate(
         marginal.scale = LOG
     elif (start, end) == (-math.inf, math.inf) and q99 - q01 > 12 * (q75 - q25):
         marginal.scale, marginal.sinh = SINH, (float(q50), float(q75 - q25))
-    return marginal, mass, prior.logpdf
+    return marginal, mass, log_density_of(prior)
 
 
 @np.errstate(all="ignore")

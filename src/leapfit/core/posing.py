@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from .prior import Prior, Term
 from .problem import Problem, parse_guesses
 from .space import Space
 
-_GUESSES, _GUESSES_OF_MODES = 7, 31
+_GUESSES = 7
 
 
 def pose(
@@ -46,7 +46,7 @@ def pose(
     if (priors is not None or prior_transform is not None) and options.get("prior_is") == UNIFORM:
         raise InputError("The prior is said to be uniform, but priors are given. Leave that out.")
     names = parameter_names(x0, priors, bounds, names, prior_transform is not None)
-    shares = _shares(_GUESSES_OF_MODES if options.get("multimodal") else _GUESSES, len(names))
+    shares, options["guessed"] = _shares(_GUESSES, len(names)), x0 is not None
     if prior_transform is not None:
         if bounds is not None:
             raise InputError("prior_transform sets the bounds itself. Leave bounds out.")
@@ -55,16 +55,23 @@ def pose(
         return _from_cube(x0, transform, cube, shares, plain, options)
     bounds = ordered_bounds(bounds, names)
     box = Space.parse(len(names), bounds, names=names, may_fix=True)
+
+    def describe(shares: np.ndarray) -> Distributions:
+        if priors is not None:
+            return parse_priors(priors, box, shares)
+        ends = zip(box.low.tolist(), box.high.tolist(), shares.T, strict=True)
+        return Distributions([flat_marginal(*each) for each in ends])
+
+    found = describe(shares)
     if priors is not None:
-        found = parse_priors(priors, box, shares)
         if all(each.guesses is not None for each in found.marginals):
             _say_normalised(options)
-        return _from_distributions(x0, found, names, periodic, plain, options)
-    ends = zip(box.low.tolist(), box.high.tolist(), shares.T, strict=True)
-    flat = Distributions([flat_marginal(*each) for each in ends])
+        return _from_distributions(x0, found, describe, names, periodic, plain, options)
     if box.fixed.any():
-        return _from_distributions(x0, flat, names, periodic, plain, options, spread=False)
-    guesses = _guesses(x0, flat.marginals, names)
+        return _from_distributions(
+            x0, found, describe, names, periodic, plain, options, spread=False
+        )
+    guesses = _guesses(x0, found.marginals, names)
     return Problem.parse(guesses, bounds=bounds, periodic=periodic, names=names, **options), None
 
 
@@ -149,34 +156,39 @@ def _guesses(x0: Any, marginals: list[Marginal], names: Sequence[str]) -> np.nda
 def _from_distributions(
     x0: Any,
     found: Distributions,
+    describe: Callable[[np.ndarray], Distributions],
     names: Sequence[str],
     periodic: Any,
     plain: bool,
     options: dict[str, Any],
     spread: bool = True,
 ) -> tuple[Problem, Prior]:
-    """With `spread`, the search for modes gets the priors' guesses besides the user's."""
+    """`describe` gives the same priors with other quantiles. `spread` is false for mere bounds."""
     marginals = found.marginals
     bounds = [(each.low, each.high) for each in marginals]
     wraps = [i for i, each in enumerate(marginals) if each.periodic]
     wraps += [] if periodic is None else np.array(periodic, dtype=object, ndmin=1).tolist()
     guesses = _guesses(x0, marginals, names)
     given = 0 if x0 is None else len(guesses)
-    if given and spread and options.get("multimodal"):
-        count = max(0 if each.guesses is None else len(each.guesses) for each in marginals)
-        more = [
-            np.resize(own, count) if each.guesses is None else each.guesses
-            for each, own in zip(marginals, guesses.T, strict=True)
-        ]
-        guesses = np.vstack([guesses, np.column_stack(more)])
     space = Space.parse(len(names), bounds, wraps, names, may_fix=True)
     for row, i in np.argwhere(_outside(space, guesses[:given])) if spread else ():
         raise _unsupported(space, i, guesses[row, i])
     posed = Problem.parse(
-        guesses, bounds=bounds, periodic=wraps, names=names, may_fix=True, **options
+        guesses,
+        bounds=bounds,
+        periodic=wraps,
+        names=names,
+        may_fix=True,
+        can_draw=any(each.guesses is not None for each in marginals),
+        **options,
     )
     constant = Term([], lambda rows: np.full(len(rows), found.constant))
-    prior = Prior(_coordinates(posed, marginals, plain), [*found.terms, constant])
+
+    def quantiles(shares: np.ndarray) -> np.ndarray:
+        columns = (each.guesses for each in describe(shares).marginals)
+        return np.column_stack([np.nan * shares[:, 0] if own is None else own for own in columns])
+
+    prior = Prior(_coordinates(posed, marginals, plain), [*found.terms, constant], quantiles)
     z = prior.coordinates_of(posed.guesses)
     usable = np.isfinite(prior.locate(z).log_prior)
     for row in np.flatnonzero(~usable[: given or (not usable.any())]):
@@ -250,8 +262,6 @@ def _from_cube(
             "prior_transform, give x0 as the transform takes it, between 0 and 1; or leave it "
             "out, and give names, one for each dimension."
         )
-    if x0 is not None and options.get("multimodal"):
-        u = np.vstack([u, shares])
     u = cube.wrap(u)
     u = np.where((u == 0) | (u == 1), np.abs(u - 1e-3), u)
     transform(u, InputError)

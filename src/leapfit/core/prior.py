@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,25 @@ class Term(NamedTuple):
     log_density: Callable[[np.ndarray], np.ndarray]
 
 
+def log_density_of(prior: Any) -> Callable[[np.ndarray], np.ndarray]:
+    """Of a univariate prior, within its support.
+
+    A walk on a surrogate asks for it thousands of times, and SciPy's checks of its arguments would
+    take most of the run. So the commonest families are written out.
+    """
+    family, (low, high) = getattr(prior, "dist", prior), prior.support()
+    is_frozen = family is not prior and type(family).__module__.startswith("scipy.stats")
+    name = family.name if is_frozen else None
+    if name == "uniform":
+        return lambda x: np.full(np.shape(x), -math.log(high - low))
+    if name == "norm":
+        mean, sd = prior.mean(), prior.std()
+        return lambda x: -(((x - mean) / sd) ** 2) / 2 - math.log(sd * math.sqrt(2 * math.pi))
+    if name in ("loguniform", "reciprocal") and len(prior.args) + len(prior.kwds) == 2:
+        return lambda x: -np.log(x * (math.log(high) - math.log(low)))
+    return prior.logpdf
+
+
 class Located(NamedTuple):
     """An entry for each row. Where the prior is zero, the point may be NaN."""
 
@@ -26,8 +46,19 @@ class Located(NamedTuple):
 
 
 class Prior:
-    def __init__(self, coordinates: FreeCoordinates, terms: Sequence[Term] = ()) -> None:
-        self.coordinates, self._terms = coordinates, terms
+    def __init__(
+        self,
+        coordinates: FreeCoordinates,
+        terms: Sequence[Term] = (),
+        quantiles: Callable[[np.ndarray], np.ndarray] | None = None,
+    ) -> None:
+        """`quantiles` takes rows of shares to rows of the user's vector. A cube needs none."""
+        self.coordinates, self._terms, self._quantiles = coordinates, terms, quantiles
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """In the method's coordinates, with NaN for a parameter whose prior is improper."""
+        shares = rng.random((count, self.coordinates.posed.dim))
+        return self.coordinates.inward(self._quantiles(shares) if self._quantiles else shares)
 
     @np.errstate(all="ignore")
     def locate(self, z: np.ndarray, strict: bool = False) -> Located:

@@ -14,10 +14,10 @@ import numpy as np
 from .derived import parse_derived
 from .errors import InputError
 from .evidence import UNKNOWN, parse_prior_is
-from .free import FreeCoordinates
+from .free import WHOLE, FreeCoordinates
 from .labels import Labels, parse_labels
 from .records import Limits
-from .settings import SETTINGS
+from .settings import MEASURING_CALLS
 from .space import Space
 
 MAX_PARAMETERS = 1_000
@@ -30,7 +30,7 @@ class Problem:
     space: Space
     guesses: np.ndarray  # (k, d)
     noisy: bool
-    multimodal: bool
+    multimodal: bool | None  # None searches wherever there is a prior to draw from
     chains: int
     seed: int
     # These describe the problem and move no draw, so they may change while a store is kept.
@@ -40,6 +40,7 @@ class Problem:
     slow: tuple[int, ...] | None = None  # the parameters that the simulator takes, if there is one
     # If there are any, `space`, `guesses` and `slow` are in them, and not as the user posed them.
     coordinates: FreeCoordinates | None = None
+    guessed: bool = True  # the guesses are the user's, and not quantiles of the prior
 
     @property
     def as_posed(self) -> Problem:
@@ -53,6 +54,12 @@ class Problem:
     def costly(self) -> np.ndarray:
         """The indices of the parameters that a call is given."""
         return np.array(self.slow or range(self.space.dim))
+
+    @property
+    def resolution(self) -> np.ndarray:
+        """The least step that changes each parameter: 1 for a whole number, and else 0."""
+        scales = self.coordinates.scales if self.coordinates else [None] * self.space.dim
+        return np.array([float(scale == WHOLE) for scale in scales])
 
     @classmethod
     def parse(
@@ -69,10 +76,12 @@ class Problem:
         has_simulator: bool = False,
         slow: Sequence[int | str] | None = None,
         noisy: bool = False,
-        multimodal: bool = False,
+        multimodal: bool | None = None,
         chains: int = DEFAULT_CHAINS,
         seed: int | np.random.Generator | None = None,
         may_fix: bool = False,
+        guessed: bool = True,
+        can_draw: bool = False,
     ) -> Problem:
         guesses = parse_guesses(x0)
         space = Space.parse(guesses.shape[1], bounds, periodic, names, may_fix)
@@ -83,17 +92,19 @@ class Problem:
                 f"({space.low[i]:g}, {space.high[i]:g}). Move the guess, or widen the bounds."
             )
         boxed = np.isfinite(space.low) & np.isfinite(space.high)
-        if multimodal and not boxed.any() and len(np.unique(guesses, axis=0)) == 1:
+        if multimodal and not (can_draw or boxed.any()) and len(np.unique(guesses, axis=0)) == 1:
             raise InputError(
                 "multimodal=True has nowhere to search: there are no finite bounds and a single "
                 "guess. Give bounds, or several guesses that span the plausible region."
             )
+        search = None if multimodal is None else bool(multimodal)
         chains = whole_number("chains", chains, least=2)
         derived = parse_derived(derived, space.names)
         return cls(
-            space, guesses, bool(noisy), bool(multimodal), chains, _parse_seed(seed),
+            space, guesses, bool(noisy), search, chains, _parse_seed(seed),
             parse_labels(labels, space.names, derived), derived,
             parse_prior_is(prior_is, space, has_log_prior), _parse_slow(slow, space, has_simulator),
+            guessed=guessed,
         )  # fmt: skip
 
 
@@ -108,12 +119,12 @@ def parse_limits(
     if max_evals is not None:
         budget = whole_number("max_evals", max_evals, least=1)
     elif approximate:  # past this, exact draws would cost little more
-        budget = (1_000 + 100 * count + 4 * count**2) * (4 if problem.multimodal else 1)
+        budget = (1_000 + 100 * count + 4 * count**2) * (1 if problem.multimodal is False else 4)
     else:
         budget = int(30 * max(ess, DEFAULT_ESS)) + 4_000 * problem.space.dim
     # Two linear models, or one quadratic; the draws that measure the error; and two calls an end.
     fitting = 2 * (count + 1) if problem.slow else (count + 1) * (count + 4) // 2
-    if approximate and budget < (least := fitting + SETTINGS.fewest_trials + 4 * count):
+    if approximate and budget < (least := fitting + MEASURING_CALLS + 4 * count):
         raise InputError(
             f"max_evals is {budget:,}, which is too few for an approximate answer in {count} "
             f"{'slow ' * bool(problem.slow)}parameters. Give at least {least:,}, and expect to "

@@ -64,6 +64,7 @@ class Report:
     log_evidence_error: float = math.nan
     exact: bool = True  # False if the draws are the surrogate's
     surrogate_error: float = math.nan  # the SD of log p - log q, on calls that q was not fitted to
+    searched: bool | None = None  # whether the whole prior was searched for modes, if that is known
 
     @classmethod
     def empty(cls, chains: int) -> Report:

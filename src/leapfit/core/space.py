@@ -58,6 +58,8 @@ class Space:
     def wrap(self, x: np.ndarray) -> np.ndarray:
         """Bring periodic parameters into their bounds. Values inside are kept to the last bit."""
         x, wraps = np.array(x, dtype=float), self.periodic
+        if not wraps.any():
+            return x
         angles, low, high = x[..., wraps], self.low[wraps], self.high[wraps]
         with np.errstate(invalid="ignore"):
             wrapped = np.minimum(low + (angles - low) % (high - low), high)
@@ -66,7 +68,10 @@ class Space:
 
     def offset(self, x: np.ndarray, origin: np.ndarray) -> np.ndarray:
         """`x - origin`, the short way round in periodic parameters."""
-        gap, period = np.subtract(x, origin), self.period[self.periodic]
+        gap = np.subtract(x, origin)
+        if not self.periodic.any():
+            return gap
+        period = self.period[self.periodic]
         gap[..., self.periodic] -= period * np.round(gap[..., self.periodic] / period)
         return gap
 

@@ -6,23 +6,26 @@ import math
 
 import numpy as np
 
-from ..core.geometry import Whitening
-from ..core.settings import SETTINGS
+from ..geometry.modes import Whitening
+
+_TAIL = 0.05
 
 
-def moves_to_forget(trail: np.ndarray, mode: Whitening, spacing: int) -> int:
+def moves_to_forget(trail: np.ndarray, mode: Whitening, spacing: int, correlation: float) -> int:
     """From a trail of shape (times, walkers, quantities), taken every `spacing` moves."""
     gaps = trail - mode.centre  # an angle that keeps winding has forgotten all the same
     gaps[..., mode.angles] -= mode.periods * np.round(gaps[..., mode.angles] / mode.periods)
-    # Ranks keep one far walker from deciding. Distances from the median show a slow spread.
+    # Ranks keep one far walker from deciding. Walkers that stay in a tail cost most ESS.
     flat = gaps.reshape(-1, trail.shape[-1])
-    ranks = flat.argsort(0).argsort(0) / len(flat) - 0.5
-    features = np.hstack([ranks, np.abs(ranks)])
+    ranks = (flat.argsort(0).argsort(0) + 0.5) / len(flat)
+    features = np.hstack([ranks, ranks < _TAIL, ranks > 1 - _TAIL])
     features = ((features - features.mean(0)) / features.std(0)).reshape(*trail.shape[:2], -1)
-    lag, worst = 1, 1.0
-    for lag in range(1, max(2, len(trail) // 2 + 1)):
+    # A few slow walkers show only at long lags, where the quick ones have forgotten.
+    needed = []
+    for lag in range(1, len(trail) - 1):
         correlations = np.sort(np.mean(features[lag:] * features[:-lag], axis=(0, 1)))
-        if (worst := correlations[-2:].mean()) < 0.5:
+        worst = np.clip(correlations[-2:].mean(), 0.02, 0.97)
+        needed.append(lag * spacing * math.log(correlation) / math.log(worst))
+        if worst < 0.25:
             break
-    rate = math.log(np.clip(worst, 0.02, 0.97)) / (lag * spacing)
-    return math.ceil(math.log(SETTINGS.correlation) / rate)
+    return math.ceil(needed[-1])

@@ -13,14 +13,16 @@ class Tempering(NamedTuple):
     floor: float
     low: float = 0.0
     high: float = 0.0
-    easing: float = 0.0  # the share of its slope that the energy loses in the band
+    easing: Any = 0.0  # the share of its slope that the energy loses there; or one for each row
 
-    def __call__(self, energy: Any, xp: Any = np) -> Any:
-        def above(level: float) -> Any:
-            return xp.logaddexp(0, energy - level)
-
-        def below(level: float) -> Any:  # stays finite for an infinite energy
-            return xp.logaddexp(0, level - energy)
+    def __call__(self, energy: np.ndarray) -> np.ndarray:
+        def below(level: float) -> np.ndarray:  # stays finite for an infinite energy
+            return np.logaddexp(0, level - energy)
 
         band = below(self.low) - below(self.high) + self.high - self.low
-        return self.floor + above(self.floor) - self.easing * band
+        return self.floor + np.logaddexp(0, energy - self.floor) - self.easing * band
+
+    @property
+    def usual_slope(self) -> Any:
+        """Where most walkers are: in the band if that begins at the floor, and else below it."""
+        return 1 - self.easing * (self.low <= self.floor)

@@ -102,7 +102,8 @@ def _evidence(run: RunRecord) -> list[str]:
     else:
         prior = ". The prior is not known to be normalised, so this gives no Bayes factor"
     approximate = "" if run.report.exact else " It is approximate, as the draws are."
-    return [f"Log evidence: {evidence:.3f} +/- {error:.3f}{prior}.{approximate}"]
+    partial = " It counts only the modes that were found." * (run.report.searched is False)
+    return [f"Log evidence: {evidence:.3f} +/- {error:.3f}{prior}.{approximate}{partial}"]
 
 
 def _derived(found: Quantities) -> list[str]:

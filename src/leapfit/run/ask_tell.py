@@ -74,7 +74,7 @@ class Sampler:
         max_evals: int | None = None,
         max_time: float | None = None,
         noisy: bool = False,
-        multimodal: bool = False,
+        multimodal: bool | None = None,
         surrogate: Any = None,
         warm_start: Result | None = None,
         chains: int = DEFAULT_CHAINS,

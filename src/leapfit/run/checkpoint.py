@@ -8,14 +8,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ..adapt.state import State, surrogate_of
 from ..core.errors import FileError
+from ..method.state import State
 from ..store import codec
 from ..surrogates.kernel.settings import KernelSettings
 from .run import Outlook
 
 # Raise this when a state's fields change their meaning. Changes of their names are noticed anyway.
-STATE_VERSION = 2
+STATE_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,7 @@ def check_surrogate(text: str | None, surrogate: str, path: Path) -> None:
 def stored_log_q(text: str | None, brought: Mapping[str, Any]) -> Callable[..., Any] | None:
     """Of the surrogate in a checkpoint. None if it needs objects that were not brought."""
     checkpoint = Checkpoint.read(text, brought)
-    surrogate = checkpoint and surrogate_of(checkpoint.state(brought))
-    return surrogate.log_density if surrogate else None
+    return checkpoint.state(brought).log_density if checkpoint else None
 
 
 def describe_surrogate(surrogate: Any) -> str:

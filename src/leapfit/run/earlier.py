@@ -6,12 +6,12 @@ import warnings
 
 import numpy as np
 
-from ..adapt.rounds import Earlier
 from ..core.calls import EMULATED, Calls
 from ..core.errors import InputError, LeapfitWarning
 from ..core.free import WHOLE
 from ..core.prior import Prior
 from ..core.problem import Problem
+from ..method.context import Earlier
 from ..results.result import Result
 
 

@@ -11,11 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import threadpoolctl
 
-from ..adapt.driver import run_round
-from ..adapt.reporting import report
-from ..adapt.rounds import Asking, Batch, Context
-from ..adapt.starts import describe_failure
-from ..adapt.state import Findings, State, Unstarted, surrogate_of
+from ..core import settings
 from ..core.calls import SEARCH, Calls
 from ..core.errors import ModelError
 from ..core.prior import Prior
@@ -24,9 +20,15 @@ from ..core.records import Answer, Limits, Report, Request
 from ..evaluate.blackbox import BlackBox
 from ..evaluate.comparison import Comparison
 from ..evaluate.evaluator import Evaluator
+from ..method.choice import choose_goal, choose_parts
+from ..method.context import Asking, Batch, Context
+from ..method.goal import Goal
+from ..method.plan import run_round
+from ..method.report import report
+from ..method.start.guesses import describe_failure
+from ..method.state import Findings, State, Unstarted
 from ..results.result import Result
 from ..results.verdict import judge
-from ..surrogates.choice import choose_kind
 from .earlier import earlier_run
 from .ending import conclude, in_user_units
 from .parts import InCoordinates
@@ -48,7 +50,7 @@ class Model(NamedTuple):
 
 
 class Outlook(NamedTuple):
-    """The numbers in a round's `Context`."""
+    """What a round is told of the limits and the progress."""
 
     budget: int
     ess: float
@@ -66,11 +68,13 @@ class Run:
         )
         self._prior, self._costly = model.prior, problem.as_posed.costly
         self._faults = model.faults
-        self._earlier = earlier_run(problem, model.prior, model.warm_start)
-        self._compare: Any = model.comparison  # as the method sees it
+        compare: Any = model.comparison  # as the method sees it
         if model.comparison and model.prior:
-            self._compare = InCoordinates(model.comparison, model.prior)
-        self._kind = choose_kind(problem, model.surrogate, self._compare, bool(self._earlier))
+            compare = InCoordinates(model.comparison, model.prior)
+        earlier = earlier_run(problem, model.prior, model.warm_start)
+        self._parts = choose_parts(problem, model.surrogate, compare, earlier)
+        self._goal = functools.partial(choose_goal, model.surrogate)
+        self._settings = settings.current()
         self.calls = Calls(problem.space.dim, problem.coordinates)
         self.calls.data = model.comparison and model.comparison.data
         self.state: State = Unstarted(Findings())
@@ -116,8 +120,8 @@ class Run:
         )  # fmt: skip
 
     def _log_q(self) -> Callable[[], Any]:
-        surrogate = surrogate_of(self.state)
-        return lambda: surrogate and surrogate.log_density
+        state = self.state
+        return lambda: state.log_density
 
     def _begin_round(self, outlook: Outlook | None = None) -> None:
         problem, limits = self.problem, self.limits
@@ -125,12 +129,12 @@ class Run:
         self._outlook = outlook or Outlook(
             limits.max_evals, self.verdict.ess, limits.ess, limits.approximate
         )
-        comparison = None if problem.noisy else self._compare
+        budget, ess, ess_wanted, approximate = self._outlook
         context = Context(
-            problem, self.calls, rng, self._kind, self._log_priors, comparison, self._earlier,
-            *self._outlook,
+            problem, self._settings, self._parts, self.calls, rng, self._log_priors,
+            self._draw_prior, budget, ess, ess_wanted,
         )  # fmt: skip
-        self._round = _reported(self.state, context, self._prior)
+        self._round = _reported(self.state, context, self._goal(approximate), self._prior)
         self.pending: dict[int, Request] = {}  # each with all the user's parameters
         self._ids: Any = None  # of the latest batch
         self._streak = 0  # of failed calls in this round
@@ -150,7 +154,7 @@ class Run:
             self.done = True
             return []
         self._ids = self.calls.reserve(len(batch.points), batch.phase)
-        screened = map(self._screen, self._ids.tolist(), batch.points)
+        screened = map(self._screen, self._ids.tolist(), *self._locate(self._ids, batch.points))
         return [self._outgoing(request) for request in screened if request]
 
     def _end_round(self, state: State, found: Report) -> None:
@@ -176,15 +180,21 @@ class Run:
         ruled_out = np.sum(np.isneginf(self.calls.values()) & ~self.calls.rows["called"])
         return bool(spent or ruled_out > _MOST_POINTS_PER_CALL * limits.max_evals)
 
-    def _screen(self, id: int, point: np.ndarray) -> Request | None:
+    def _locate(self, ids: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The points within their periods; as the user has them; and their log-priors."""
+        points = self.problem.space.wrap(points)
+        if not self._prior:
+            return points, points.copy(), np.where(self.problem.space.contains(points), 0, -np.inf)
+        posed, log_jacobian, log_prior = self._prior.locate(points, strict=True)
+        self.calls.rows["posed"][ids], self.calls.rows["log_jacobian"][ids] = posed, log_jacobian
+        return points, posed, log_prior
+
+    def _screen(
+        self, id: int, point: np.ndarray, posed: np.ndarray, log_prior: float
+    ) -> Request | None:
         """Make a request, unless the bounds or the prior answer it for free."""
-        space, (offset, multiplier) = self.problem.space, self._seeding
+        offset, multiplier = self._seeding
         seed = (offset + id * multiplier) % 2**31  # small enough for any language
-        point = posed = space.wrap(point)
-        log_prior = 0.0 if space.contains(point) else -math.inf
-        if self._prior:
-            (posed,), (log_jacobian,), (log_prior,) = self._prior.locate(point[None], strict=True)
-            self.calls.rows["posed"][id], self.calls.rows["log_jacobian"][id] = posed, log_jacobian
         request, prior = Request(id, posed, seed), Answer(id, log_prior)
         if self._log_prior and log_prior > -math.inf:
             prior = self._log_prior.answer(request)
@@ -217,6 +227,13 @@ class Run:
                 values[i] += self._log_prior.answer(Request(0, x[i], 0)).value
         return values
 
+    def _draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        if self._prior:
+            return self._prior.draw(count, rng)
+        space = self.problem.space
+        width = np.where(np.isfinite(space.high - space.low), space.high - space.low, np.nan)
+        return space.low + width * rng.random((count, space.dim))
+
     def _check_streak(self, last: int) -> None:
         """A batch can take hours, which a model that has broken down should not be given."""
         if self._streak >= _RECENT_CALLS and self.calls.rows["phase"][last] != SEARCH:
@@ -240,13 +257,15 @@ class Run:
         )
 
 
-def _reported(state: State, context: Context, prior: Prior | None) -> Asking[tuple[State, Report]]:
-    state = yield from run_round(state, context)
+def _reported(
+    state: State, context: Context, goal: Goal, prior: Prior | None
+) -> Asking[tuple[State, Report]]:
+    state = yield from run_round(state, context, goal)
     if prior:  # the rows that the method added by itself
         rows = context.calls.rows
         ids = np.flatnonzero(np.isnan(rows["log_jacobian"]))
         rows["posed"][ids], rows["log_jacobian"][ids], _ = prior.locate(rows["point"][ids])
-    return state, report(state, context)
+    return state, report(state, context, goal)
 
 
 @functools.cache

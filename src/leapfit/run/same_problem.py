@@ -23,7 +23,11 @@ def stored_problem(store: Store, problem: Problem, model: Model, seeded: bool) -
     """The problem to go on with: it has the stored seed and, if they worked, the stored guesses."""
     if store.saved is None:
         return problem
-    stored = dataclasses.replace(store.saved.problem, **_description(problem))
+    # Whether to search is no part of the posterior, so that may change too.
+    stored = dataclasses.replace(
+        store.saved.problem, multimodal=problem.multimodal, guessed=problem.guessed,
+        **_description(problem),
+    )  # fmt: skip
     for (name, then), now in zip(
         _traits(stored.as_posed).items(), _traits(problem.as_posed).values(), strict=True
     ):
@@ -76,7 +80,6 @@ def _traits(problem: Problem) -> dict[str, object]:
         "periodic": np.flatnonzero(space.periodic).tolist(),
         "slow": problem.slow and list(problem.slow),
         "noisy": problem.noisy,
-        "multimodal": problem.multimodal,
         "chains": problem.chains,
         "seed": problem.seed,
     }

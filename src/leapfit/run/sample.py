@@ -18,9 +18,9 @@ from ..core.posing import pose
 from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS, parse_limits
 from ..evaluate.blackbox import SIMULATOR, BlackBox
 from ..evaluate.evaluator import choose_evaluator
+from ..method.choice import is_kernel_hmc
 from ..results.result import Result
 from ..store.writer import open_store
-from ..surrogates.choice import is_kernel_hmc
 from .drive import drive, warn_unless_converged
 from .parts import compare_with, for_run, is_in_user_units
 from .programs import rounding_check, with_whole_numbers
@@ -54,7 +54,7 @@ def sample(
     max_evals: int | None = None,
     max_time: float | None = None,
     noisy: bool = False,
-    multimodal: bool = False,
+    multimodal: bool | None = None,
     surrogate: Any = None,
     warm_start: Result | None = None,
     chains: int = DEFAULT_CHAINS,
@@ -96,7 +96,8 @@ def sample(
         max_evals: Stop at this many calls. The default is 30 * max(ess, 1000) + 4000 * d.
         max_time: Stop within this many seconds. With a store, the same call then resumes the run.
         noisy: `exp(log_prob)` is only an unbiased estimate.
-        multimodal: Search the bounds for modes, and jump between them.
+        multimodal: By default, modes are searched for wherever the prior is proper or the bounds
+            are finite. False stays near `x0`. True also searches around the guesses at open ends.
         surrogate: None for the learned default; "kernel-lite", "kernel-finite", a `KernelLite`
             or a `KernelFinite` for Kernel HMC; or an `Energy` or fitted `Density` of your own.
         warm_start: An earlier result on a similar posterior.

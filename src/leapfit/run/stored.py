@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from ..adapt.state import Findings, State, Unstarted
 from ..core.calls import Calls
 from ..core.errors import LeapfitWarning, ModelError
 from ..core.problem import Problem
 from ..core.records import Answer, Limits, Request
 from ..evaluate.evaluator import Evaluator
+from ..method.state import Findings, State, Unstarted
 from ..results.verdict import Verdict, judge
 from ..store.codec import fields_of
 from ..store.saved import Progress, Saved
@@ -42,7 +42,7 @@ class StoredRun(Run):
         self._recheck = Recheck(store, problem, model, given)
         super().__init__(problem, limits, model)
         self._store, self._surrogate = store, describe_surrogate(model.surrogate)
-        self._brought = self._kind.brought
+        self._brought = self._parts.brought
         self._checkpoint: Checkpoint | None = None
         self._settled = 0  # the rows before the current round
         self._unreplayed: set[int] = set()
@@ -65,6 +65,14 @@ class StoredRun(Run):
         mended = self._recheck.with_calls(evaluator)
         self._take_up(saved := self._store.saved)
         self.widest = None
+        if (
+            saved.problem.multimodal is False is self.report.searched
+            and self.problem.multimodal is not False
+        ):
+            self.report = replace(self.report, doubts=("The prior has yet to be searched.",))
+            self.verdict = replace(self.verdict, doubts=self.report.doubts)
+            self._warm_up_again(saved)
+            return
         self.done = saved.progress.done and saved.progress.limits == self.limits
         if self.done:
             return
@@ -182,8 +190,8 @@ class StoredRun(Run):
         return self.done or not self._unreplayed
 
     def _warm_up_again(self, saved: Saved) -> None:
-        """From the stored calls alone. The stored draws stay, if new tail checks bear them out."""
-        draws = self.report.draws if self.report.draws.size and self.report.exact else None
+        """From the stored calls alone. The stored draws are dropped, but point out the modes."""
+        draws = self.report.draws[:, -1] if self.report.draws.size and self.report.exact else None
         self.rounds = len(saved.calls)  # past every round so far, and so past its random numbers
         self._set_round_aside(saved.calls, Unstarted(Findings(inherited=draws)))
 

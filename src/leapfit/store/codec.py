@@ -17,7 +17,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 # Only plain records from these places are ever rebuilt, and none of their code is run.
 _RECORD_HOMES = (
-    "leapfit.adapt.", "leapfit.surrogates.", "leapfit.mcmc.", "leapfit.core.",
+    "leapfit.method.", "leapfit.geometry.", "leapfit.surrogates.", "leapfit.mcmc.", "leapfit.core.",
 )  # fmt: skip
 
 
@@ -40,7 +40,11 @@ def loads(text: str, records: bool = False, brought: Mapping[str, Any] | None = 
             raise UnknownRecord(name)
         return (brought or {})[name]
 
-    readers: dict[str, Callable[[Any], Any]] = {"record": _decode_record, "brought": find}
+    readers: dict[str, Callable[[Any], Any]] = {
+        "record": _decode_record,
+        "brought": find,
+        "instance": lambda parts: _rebuild(parts[0], dict(parts[1])),
+    }
     return (_decoder(_READERS | readers) if records else _PLAIN).decode(text)
 
 
@@ -64,9 +68,11 @@ def _encode(value: Any, records: Mapping[int, str] | None) -> Any:
     if value is None or isinstance(value, int | float | str):
         return value
     if records is not None and _field_names(kind):
+        fields = [[name, _encode(each, records)] for name, each in fields_of(value).items()]
+        if id(kind) in records:  # a class of the user's own
+            return {"instance": [_encode(kind, records), fields]}
         if not kind.__module__.startswith(_RECORD_HOMES):
             raise TypeError(f"a {kind.__name__} cannot be stored")
-        fields = [[name, _encode(each, records)] for name, each in fields_of(value).items()]
         return {"record": [kind.__module__, kind.__name__, fields]}
     if isinstance(value, list | tuple):
         items = [_encode(each, records) for each in value]
@@ -115,8 +121,14 @@ def _decode_record(parts: list[Any]) -> Any:
         kind = getattr(home, name)
     except (ImportError, AttributeError):
         raise UnknownRecord(f"{module}.{name}") from None
-    if not fields or _field_names(kind) != tuple(fields) or kind.__module__ != module:
+    if getattr(kind, "__module__", None) != module:
         raise UnknownRecord(f"{module}.{name}")
+    return _rebuild(kind, fields)
+
+
+def _rebuild(kind: Any, fields: dict[str, Any]) -> Any:
+    if not fields or _field_names(kind) != tuple(fields):
+        raise UnknownRecord(kind.__name__)
     if issubclass(kind, tuple):
         return tuple.__new__(kind, fields.values())
     record = object.__new__(kind)

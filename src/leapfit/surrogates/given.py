@@ -1,22 +1,20 @@
-"""The user's own energy, frozen. If the tail checks find it wanting, a learned one takes over."""
+"""The user's own energy, frozen. If the checks find it wanting, a learned one takes over."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 
 from ..core.energy import Energy
 from ..core.errors import InputError
-from ..core.geometry import Geometry, Mode
-from ..core.settings import SETTINGS
-from .differentiable import Differentiable
+from ..geometry.modes import Geometry, Mode
+from .compiled import Compiled
 from .protocol import Data, Surrogate
 from .values.surrogate import Values
 
@@ -24,7 +22,7 @@ _SECOND_CHANCES = 2  # with many ends to check, one may fail by chance
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Given(Differentiable):
+class Given(Surrogate):
     given: Energy
     shift: float = 0.0  # an energy is known only up to a constant
     levels: tuple[float, ...]  # the true energies at the modes
@@ -51,16 +49,31 @@ class Given(Differentiable):
             return unshifted._replaced("is not finite near the mode", rng)
         return replace(unshifted, shift=float(min(levels) - lowest))
 
-    def jax_energy(self) -> Energy:
-        space, transform = self.geometry.space, self.geometry.transform
-        edges = transform.low, transform.high, transform.bend, space.low, space.period
-        return _Unconstrained(self.given, np.array(self.shift), *edges)
+    def energy(self, u: np.ndarray) -> np.ndarray:
+        x, transform = self.geometry.constrain(u), self.geometry.transform
+        energy = self._compiled(x)[0] + self.shift - transform.log_jacobian(x)
+        return np.where(transform.interior(x), energy, np.inf)
+
+    def gradient(self, u: np.ndarray) -> np.ndarray:
+        x, transform = self.geometry.constrain(u), self.geometry.transform
+        slope, step = transform.derivative(u, x), 1e-4 * transform.bend
+        growth = (
+            np.log(transform.derivative(u + step, transform.constrain(u + step)) / slope) / step
+        )
+        return self._compiled(x)[1] * slope - growth
+
+    def regrouped(self, geometry: Geometry, kept: Sequence[int]) -> Surrogate:
+        return replace(self, geometry=geometry, levels=tuple(self.levels[k] for k in kept))
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        return Compiled(self.given)
 
     def fitted(self, data: Data, rng: np.random.Generator) -> Surrogate:
         true = self.geometry.energies(data.x, data.values)
-        plausible = true < data.relevance.top + SETTINGS.fringe
+        plausible = true < data.relevance.top + data.relevance.fade
         errors = self.energy(self.geometry.unconstrain(data.x[plausible])) - true[plausible]
-        if np.ptp(np.quantile(errors, [0.5, 1])) < 2 * SETTINGS.underrated + 3 * data.noise:
+        if np.ptp(np.quantile(errors, [0.5, 1])) < 2 * data.settings.underrated + 3 * data.noise:
             if self.failures < _SECOND_CHANCES:
                 return replace(self, failures=self.failures + 1)
             return self._replaced("fits poorly", rng).fitted(data, rng)
@@ -89,29 +102,3 @@ def check_energy(energy: Energy, dim: int) -> None:
         found = getattr(output, "shape", None)
         what = f"an array of shape {found}" if found else f"a {type(output).__name__}"
         raise InputError(f"The surrogate returns {what}. {remedy}")
-
-
-class _Unconstrained(Energy):
-    """An energy in the user's units, carried through `Transform.constrain`."""
-
-    inner: Energy
-    shift: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    bend: np.ndarray
-    origin: np.ndarray
-    period: np.ndarray
-
-    def __call__(self, u: Float[Array, " d"]) -> Float[Array, ""]:
-        def soft(gap: Array) -> Array:
-            return self.bend * jax.nn.softplus(gap / self.bend)
-
-        near_low = self.low + (soft(u - self.low) - soft(u - self.high))
-        near_high = self.high - (soft(self.high - u) - soft(self.low - u))
-        inside = u + (soft(self.low - u) - soft(u - self.high))
-        x = jnp.where(u < self.low, near_low, jnp.where(u > self.high, near_high, inside))
-        turns = self.period * jnp.floor((x - self.origin) / self.period)
-        x -= jax.lax.stop_gradient(jnp.where(jnp.isfinite(self.period), turns, 0))
-        slopes = jax.nn.log_sigmoid((u - self.low) / self.bend)
-        slopes += jax.nn.log_sigmoid((self.high - u) / self.bend)
-        return self.inner(x) + self.shift - jnp.sum(slopes)

@@ -5,17 +5,15 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from ..core.geometry import Geometry, Mode
 from ..core.outputs import Outputs
-from ..core.space import Space
-from ..core.transform import Transform
-from ..mcmc.crank_nicolson import CrankNicolson
-from ..mcmc.exact import Move
-from ..mcmc.tempering import Tempering
+from ..core.settings import Settings
+from ..geometry.modes import Geometry, Mode
+
+Comparison = Callable[[np.ndarray, np.ndarray], np.ndarray]  # log-posteriors of points and outputs
 
 
 class Relevance(NamedTuple):
@@ -35,7 +33,7 @@ class Relevance(NamedTuple):
 
 
 class Data(NamedTuple):
-    """All that there is to learn from. Points are in the user's units."""
+    """All that there is to learn from. Points are in the run's parameters."""
 
     x: np.ndarray  # (n, d); the next four have an entry for each row
     values: np.ndarray  # of the log-posterior: not finite behind a wall, and where a call failed
@@ -44,11 +42,11 @@ class Data(NamedTuple):
     ids: np.ndarray  # into `outputs`
     outputs: Outputs | None
     relevance: Relevance  # in the energies of the surrogate's geometry
-    pool: np.ndarray  # draws of the surrogate so far, tempered
-    chains: np.ndarray  # (chains, n, d): warm-up's draws, if the surrogate has a move of its own
+    pool: np.ndarray  # draws of the surrogate so far, plain and tempered
     noise: float  # the standard deviation of a value
     blocked: float  # the share of the surrogate's latest draws that had no value
-    approximate: bool = False  # its own draws will be the answer, with no true call to reject them
+    settings: Settings
+    is_final: bool  # its own draws will be the answer, with no true call to reject them
 
     def typical(self, geometry: Geometry) -> np.ndarray:
         """The recent points of high density."""
@@ -63,7 +61,6 @@ class Surrogate(ABC):
     """
 
     geometry: Geometry
-    walk: Any = None  # the tuned parameters of `transition`
     notes: tuple[str, ...] = ()  # for the user
 
     improves: ClassVar[bool] = True  # more calls make its proposals better
@@ -83,25 +80,16 @@ class Surrogate(ABC):
     def energy(self, u: np.ndarray) -> np.ndarray:
         """`-log q` of each row, on the scale of `geometry.energies`. Never NaN."""
 
-    def tuned(
-        self, starts: np.ndarray, tempering: Tempering, rng: np.random.Generator
-    ) -> tuple[Self, np.ndarray]:
-        """With its `walk` tuned; and several hundred draws of the tempered density."""
-        target = self._tempered(tempering)
-        walk, pool = CrankNicolson.tuned(target, self.geometry, starts, self.walk, rng)
-        return replace(self, walk=walk), pool
+    def gradient(self, u: np.ndarray) -> np.ndarray:
+        """Of the energy, or of anything like it: it need only depend on the row alone."""
+        whitening = self.geometry.whitenings[0]
+        moved = u + 1e-4 * np.vstack([0 * u[0], whitening.root.T])[:, None]
+        energies = self.energy(moved.reshape(-1, u.shape[1])).reshape(-1, len(u))
+        return 1e4 * (energies[1:] - energies[0]).T @ whitening.inverse
 
-    def transition(
-        self, u: np.ndarray, tempering: Tempering, rng: np.random.Generator, share: float = 1.0
-    ) -> np.ndarray:
-        """Move each row *reversibly* for the tempered density, with `share` of the usual effort."""
-        return self.walk.transition(self._tempered(tempering), u, rng, share)
-
-    def held_back(
-        self, u: np.ndarray, tempering: Tempering, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Where those of its draws `u` would go, if only its caution did not keep them out."""
-        return u[:0]
+    def doubt(self, u: np.ndarray) -> np.ndarray:
+        """The nats by which it knows that it may be wrong, and has widened itself for."""
+        return np.zeros(len(u))
 
     def most_unsure(
         self, u: np.ndarray, importance: np.ndarray, called: np.ndarray, count: int
@@ -119,51 +107,30 @@ class Surrogate(ABC):
             gaps = np.minimum(gaps, np.sum((z - z[best]) ** 2, axis=1))
         return np.array(chosen, dtype=int)
 
+    def regrouped(self, geometry: Geometry, kept: Sequence[int]) -> Surrogate:
+        """With fewer modes, to be refitted. Each is the one in `kept`, perhaps joined by others."""
+        return replace(self, geometry=geometry)
+
     @property
     def microseconds(self) -> float:
-        """The nominal time of one walker's transition. A measured one would change the draws."""
-        return 50.0 * self.walk.moves
+        """The nominal time of one row's gradient, among a few."""
+        return 12.0
 
     @property
     def least_round(self) -> int:
         """The fewest calls that are worth a refit."""
         return max(96, 8 * self.geometry.space.dim)
 
-    @property
-    def ready(self) -> bool:
-        """False while it needs more rounds, whatever the calls say of it."""
-        return True
-
-    def own_move(self, rng: np.random.Generator) -> Move | None:
-        """A Metropolis proposal, in the user's units, for the chains to take in place of paths."""
-        return None
-
     def outputs(self, x: np.ndarray) -> np.ndarray | None:
         """The flat outputs that it expects of the simulator at each row, if it knows of them."""
         return None
 
-    def energy_in(self, frame: Transform, v: np.ndarray) -> np.ndarray:
-        """In the coordinates that `Transform.across` gave."""
-        transform = self.geometry.transform
-        stretch = 0 if frame.straightening else transform.log_stretch(v)
-        return self.energy(transform.converted(v, frame)) + stretch
-
     def log_density(self, x: np.ndarray) -> np.ndarray:
-        """In the user's units."""
+        """In the run's parameters."""
         geometry = self.geometry
         with np.errstate(all="ignore"):
-            return (
-                geometry.zero
-                - self.energy(geometry.unconstrain(x))
-                - geometry.transform.log_jacobian(x)
-            )
-
-    @classmethod  # noqa: B027
-    def precompile(cls, space: Space) -> None:
-        """Called in a thread, while a slow model is busy with the first calls."""
-
-    def _tempered(self, tempering: Tempering) -> Callable[[np.ndarray], np.ndarray]:
-        return lambda u: tempering(self.energy(u))
+            energy = self.energy(geometry.unconstrain(x))
+            return geometry.zero - energy - geometry.transform.log_jacobian(x)
 
 
 Begin = Callable[[Geometry, Sequence[Mode], Data, np.random.Generator], Surrogate]

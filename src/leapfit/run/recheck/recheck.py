@@ -118,7 +118,7 @@ class Recheck:
             check_repeats(repeater, [first], same_code)
             if not same_code:
                 check_repeats(repeater, [id for id in spread(stored) if id != first], same_code)
-        if report.draws.size and not self._problem.multimodal:
+        if report.draws.size and not (report.searched or saved.problem.multimodal):
             check_guesses(repeater, self._cheap, self._problem.guesses, self._guesses)
         blamed = bool(locate_failures(posed.space, saved.calls.as_posed()))
         mends = find_mends(repeater, same_code, bool(report.exact and report.draws.size), blamed)

@@ -1,224 +1,258 @@
 """The emulated posterior: the user's own comparison, applied to emulated outputs.
 
-Outputs are a gentle function of the parameters even where the posterior is a thin bent thread,
+Outputs are a gentle function of the parameters even where the posterior is a thin curved sheet,
 since the thinness comes from the comparison. Parameters that the simulator does not take enter
 only there, so nothing has to be learned about them.
+
+The emulator's own error is added to the noise. So the density is wider where the emulator is
+unsure, calls go wherever the data might yet fit, and that region shrinks from outside, as in
+history matching.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ...core.geometry import Geometry, Mode
-from ...core.settings import SETTINGS
-from ...mcmc.tempering import Tempering
-from ..design import most_informative
-from ..protocol import Data, Surrogate
-from .regression import Axes, Choice, Inputs, Regression
-
-Comparison = Callable[[np.ndarray, np.ndarray], np.ndarray]  # log-posteriors of points and outputs
+from ...geometry.modes import Geometry, Mode
+from ..protocol import Comparison, Data, Surrogate
+from .encoding import Encoding
+from .misfit import Misfit, noise_units
+from .process import Kernel, Process, Scales
 
 _MOST_NUMBERS = 15_000_000  # of outputs in memory at once
-_TESTED = 48  # calls that the hyperparameters are judged on
-_DISCOUNT = 1.5  # the density falls as the variance to twice this power
+_CALLS_A_PARAMETER, _FEWEST_KEPT, _MOST_KEPT = 55, 300, 1_200
+_TESTED = 48  # calls that the encodings are compared on
 _RULED_OUT = 50.0  # nats. Exactness needs some density wherever the true one may have any
-_FURTHEST = 1e3  # standard deviations. Extrapolated outputs can make a density that rises for ever
-
-
-@dataclass(frozen=True, eq=False)
-class Patch:
-    """The emulator around one mode."""
-
-    regression: Regression
-    trusted: float  # the variance of the regression from which its outputs are discounted
-    credible: float  # what that would be for exact draws, which can afford to be bolder
-    barred: np.ndarray  # calls that it takes for good ones, though they failed or were hopeless
-
-    def penalty(self, inputs: Inputs) -> np.ndarray | float:
-        """For being nearer to barred calls than to others. One alone may have failed by chance."""
-        if len(self.barred) < 2 or len(self.regression.centres) < 2:
-            return 0.0
-        z = self.regression.axes(inputs)
-        good, bad = (
-            np.partition(cdist(z, calls), 1, axis=1)[:, :2].sum(1)
-            for calls in (self.regression.centres, self.barred)
-        )
-        return np.log1p((good / (bad + 1e-300)) ** 8 / 4)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Emulator(Surrogate):
     comparison: Comparison
     slow: np.ndarray
-    patches: tuple[Patch, ...] = ()
+    process: Process
+    encoding: Encoding  # its codes are in units of noise, and their errors are uncorrelated
+    errors: np.ndarray  # the variance of each code's error, over the variance of the process
+    usual_variance: float  # of the process, over the posterior
+    misfit: Misfit
+    floor: float  # of the energy: without it, an extrapolated promise would outbid the envelope
+    envelope: np.ndarray  # (2, d): the middle and half the width of where the density may be high
+    barred: np.ndarray  # inputs that it takes for good ones, though their calls were hopeless
 
     @classmethod
     def begin(
-        cls,
-        geometry: Geometry,
-        modes: Sequence[Mode],
-        data: Data,
-        rng: np.random.Generator,
-        comparison: Any = None,
-        slow: Any = None,
-    ) -> Surrogate:
-        return cls(geometry=geometry, comparison=comparison, slow=slow).fitted(data, rng)
+        cls, geometry: Geometry, modes: Sequence[Mode], data: Data, rng: np.random.Generator,
+        comparison: Any = None, slow: Any = None, whole: Any = None,
+    ) -> Surrogate:  # fmt: skip
+        return _fit(geometry, comparison, slow, whole, data, None, rng)
 
     def fitted(self, data: Data, rng: np.random.Generator) -> Surrogate:
-        geometry = self.geometry.refitted(data.pool, rng) if self.patches else self.geometry
-        # Rows that share their slow parameters share their outputs. The best speaks for them.
-        energy = geometry.energies(data.x, data.values)
-        order = np.argsort(energy, kind="stable")
-        rows = np.sort(order[np.unique(data.x[order][:, self.slow], axis=0, return_index=True)[1]])
-        new = replace(self, geometry=geometry)
-        owners = geometry.owners(geometry.unconstrain(data.x[rows]))
-        pool_owners, patches = geometry.owners(geometry.unconstrain(data.pool)), []
-        for k, whitening in enumerate(geometry.whitenings):
-            own = rows[owners == k] if np.isfinite(energy[rows[owners == k]]).any() else rows
-            typical = data.pool[pool_owners == k]
-            if len(np.unique(typical, axis=0)) < 4 * len(self.slow) + 8:
-                typical = geometry.constrain(whitening.draw(8 * len(self.slow) + 64, rng))
-                typical = typical[geometry.transform.interior(typical)]
-            start = self.patches[k].regression.choice if self.patches else Choice()
-            patches.append(new._patch(data, own, energy, typical, start, rng))
-        return replace(new, patches=tuple(patches))
+        geometry = self.geometry.refitted(data.pool, rng)
+        kernel = self.process.kernel
+        return _fit(geometry, self.comparison, self.slow, kernel.scales.whole, data, kernel, rng)
 
     def energy(self, u: np.ndarray) -> np.ndarray:
-        geometry = self.geometry
-        x, owners = geometry.constrain(u), geometry.owners(u)
-        energy, inside = np.full(len(u), np.inf), geometry.transform.interior(x)
-        for k, patch in enumerate(self.patches):
-            whitening = geometry.whitenings[k]
-            gaps = np.abs(geometry.space.offset(u, whitening.centre))
-            near = (gaps < _FURTHEST * np.linalg.norm(whitening.root, axis=1)).all(1)
-            if len(rows := np.flatnonzero(inside & near & (owners == k))):
-                inputs = Inputs(x[rows][:, self.slow], u[rows][:, self.slow])
-                energy[rows] = self._emulated(patch, x[rows], inputs) + patch.penalty(inputs)
-        if (lost := inside & ~np.isfinite(energy)).any():
-            squares = np.sum(geometry.whitenings[0].whiten(u[lost]) ** 2, axis=1)
-            energy[lost] = _RULED_OUT + 2 * u.shape[1] + squares / 2
-        return energy
+        geometry, energy = self.geometry, np.full(len(u), np.inf)
+        x = geometry.constrain(u)
+        inside = geometry.transform.interior(x)
+        u, x = u[inside], x[inside]
+        codes, pull, precision, variance = self._emulated(u, x)
+        # The outputs are averaged over the emulator's error by Laplace's method: they move towards
+        # the data as far as that error allows, and the move and the widening are paid for.
+        widening = 1 + variance * precision
+        paid = np.sum(variance * (pull / widening) ** 2 + np.log(widening), axis=1) / 2
+        moved = codes + variance * pull / widening
+        found = paid - _objective(geometry, self.comparison, self.encoding, u, moved)
+        found = np.where(
+            np.isfinite(found), np.maximum(found, self.floor), _RULED_OUT + 2 * u.shape[1]
+        )
+        beyond = np.maximum(
+            np.abs(geometry.space.offset(u, self.envelope[0])) / self.envelope[1] - 1, 0
+        )
+        energy[inside] = found + self._wall(x) + np.sum((10 * beyond) ** 2, axis=1)
+        return np.where(np.isnan(energy), np.inf, energy)
+
+    def gradient(self, u: np.ndarray) -> np.ndarray:
+        """Through the quadratic misfit, and with the emulator's variance held constant."""
+        transform, gaps = self.geometry.transform, self.geometry.space.offset(u, self.misfit.centre)
+        x = transform.constrain(u)
+        codes, pull_back = self.process.linearise(x[:, self.slow])
+        pull, precision = self.misfit.pull(gaps, codes)
+        variance = self.usual_variance * self.errors
+        pull /= 1 + variance * precision
+        slope = self.misfit.direct_slope(gaps, codes + variance * pull, precision)
+        slope -= (variance * precision / (2 + 2 * variance * precision)) @ self.misfit.growth.T
+        slope[:, self.slow] += pull_back(pull) * transform.derivative(u, x)[:, self.slow]
+        return -slope
+
+    def doubt(self, u: np.ndarray) -> np.ndarray:
+        _, pull, precision, variance = self._emulated(u, self.geometry.constrain(u))
+        return np.sqrt(np.sum(variance * pull**2 + (variance * precision) ** 2 / 2, axis=1))
 
     def outputs(self, x: np.ndarray) -> np.ndarray:
-        owners = self.geometry.owners(self.geometry.unconstrain(x))
-        outputs = np.empty((len(x), self._size))
-        for k, patch in enumerate(self.patches):
-            outputs[owners == k] = patch.regression.predict(self._inputs(x[owners == k]))[0]
-        return outputs
+        return self.encoding.decode(self.process.predict(x[:, self.slow])[0])
 
     def most_unsure(
         self, u: np.ndarray, importance: np.ndarray, called: np.ndarray, count: int
     ) -> np.ndarray:
-        """Greedily, the calls that most reduce the emulator's variance over the posterior."""
-        owners, inputs = self.geometry.owners(u), self._inputs(self.geometry.constrain(u))
-        covariance = np.zeros((len(u), len(u)))
-        for k, patch in enumerate(self.patches):
-            own = np.flatnonzero(owners == k)
-            covariance[np.ix_(own, own)] = patch.regression.covariance(inputs.take(own))
-        return most_informative(covariance, importance, count)
-
-    def held_back(
-        self, u: np.ndarray, tempering: Tempering, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Where a bolder emulator goes, but this one's discount forbids."""
-        if all(patch.trusted == patch.credible for patch in self.patches):
-            return u[:0]
-        patches = tuple(replace(patch, trusted=patch.credible) for patch in self.patches)
-        bold = replace(self, patches=patches)
-        u = rng.permutation(bold.tuned(u, tempering, rng)[1])[: len(u)]
-        return u[self.energy(u) - bold.energy(u) > SETTINGS.underrated]
+        x = self.geometry.constrain(u)[:, self.slow]
+        return self.process.most_informative(x, np.sqrt(importance), count)
 
     @property
     def microseconds(self) -> float:
-        return (25 + self._size / 100) * self.walk.moves
+        return 10 + len(self.process.inputs) / 80 + len(self.encoding.mean) / 500
 
     @property
     def least_round(self) -> int:
-        return (2 * len(self.slow) + 8) * len(self.patches)
+        return 8 * len(self.slow) + 16
 
-    @property
-    def _size(self) -> int:
-        return len(self.patches[0].regression.encoding.mean)
-
-    def _inputs(self, x: np.ndarray) -> Inputs:
-        return Inputs(x[:, self.slow], self.geometry.unconstrain(x)[:, self.slow])
-
-    def _emulated(self, patch: Patch, x: np.ndarray, inputs: Inputs) -> np.ndarray:
-        """Unsure outputs match the data only by luck, so their promise is discounted."""
-        block, values = max(_MOST_NUMBERS // 8 // len(patch.regression.encoding.mean), 1), []
-        for rows in np.split(np.arange(len(x)), range(block, len(x), block)):
-            outputs, variance = patch.regression.predict(inputs.take(rows))
-            discount = _DISCOUNT * np.log1p((variance / patch.trusted) ** 2)
-            values.append(self.comparison(x[rows], outputs) - discount)
-        return self.geometry.energies(x, np.concatenate(values))
-
-    def _patch(
-        self,
-        data: Data,
-        rows: np.ndarray,
-        energy: np.ndarray,
-        typical: np.ndarray,
-        start: Choice,
-        rng: np.random.Generator,
-    ) -> Patch:
-        assert data.outputs is not None
-        relevance, good = data.relevance, rows[np.isfinite(energy[rows])]
-        remoteness = np.minimum(1 / relevance.squash(energy)[1], 1e12)
-        most = min(
-            max(400, 16 * len(self.slow)), max(_MOST_NUMBERS // data.outputs.layout.size, 40)
+    def _emulated(self, u: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The codes, the log-density's slope and curvature by them, and their variance."""
+        codes, variance = self.process.predict(x[:, self.slow])
+        return (
+            codes,
+            *self.misfit.pull(self.geometry.space.offset(u, self.misfit.centre), codes),
+            variance[:, None] * self.errors,
         )
-        # Of too many calls, the outlying ones say most, and the latest mend the last fit's errors.
-        period = self.geometry.space.period[self.slow]
-        z = Axes.fit(self._inputs(typical), period, 1, 1)(self._inputs(data.x[good]))
-        priority = (
-            np.clip(np.sum(z**2, 1), 0.3, 3) ** 2 * (1 + good / len(data.x)) / remoteness[good]
-        )
-        chosen = np.sort(np.argsort(rng.exponential(size=len(good)) / priority)[:most])
-        kept, outputs = good[chosen], data.outputs.read(data.ids[good[chosen]])
-        # A proposal that missed a thin ridge is still a fair test of the outputs near it.
-        afar = np.minimum(remoteness[kept], 1 + np.sum(z[chosen] ** 2, 1) ** 2 / 4)
-        merit = afar * np.where(data.recent[kept], 1, 8) * rng.uniform(1, 2, len(kept))
-        tested = np.argsort(merit)[:_TESTED]
-        # Its error is then judged by what it would do to one of the best calls.
-        best = rng.choice(
-            np.argsort(energy[kept])[: max(np.sum(remoteness[kept] == 1), 1)], _TESTED
-        )
-        judged = np.where(energy[kept[tested]] < relevance.reach, tested, best[: len(tested)])
-        x, shift = data.x[kept[judged]], np.nan_to_num(outputs[judged] - outputs[tested])
 
-        def errors(guesses: np.ndarray) -> np.ndarray:
-            guessed = self.geometry.energies(x, self.comparison(x, guesses + shift))
-            return np.fmin(np.abs(guessed - energy[kept[judged]]), 1e9)
-
-        def loss(guesses: np.ndarray) -> float:
-            return float(afar[tested] ** -0.5 @ np.log1p(errors(guesses) / 0.05))
-
-        # A call may owe a low energy to a large noise level, and so be far out all the same.
-        usual = data.x[kept].copy()
-        fast = np.setdiff1d(np.arange(usual.shape[1]), self.slow)
-        usual[:, fast] = data.x[good[energy[good].argmin()], fast]
-        misfit = np.maximum(
-            self.geometry.energies(usual, self.comparison(usual, outputs)), energy[kept]
+    def _wall(self, x: np.ndarray) -> np.ndarray | float:
+        """For being nearer to barred calls than to others. One alone may have failed by chance."""
+        if len(self.barred) < 2:
+            return 0.0
+        kernel = self.process.kernel
+        z = kernel.scales(x[:, self.slow]) @ kernel.whitening
+        good, bad = (
+            np.partition(cdist(z, calls @ kernel.whitening), 1, axis=1)[:, :2].sum(1)
+            for calls in (self.process.inputs, self.barred)
         )
-        remoteness[kept] = np.minimum(1 / relevance.squash(misfit)[1], 1e12)
-        regression, left_out = Regression.fit(
-            self._inputs(data.x[kept]), outputs, remoteness[kept],
-            self._inputs(typical), period, tested, loss, start,
-        )  # fmt: skip
-        variances = regression.left_out_variances()[tested]
-        # Exact draws suffer more from mass that it lacks than from mass that it invents.
-        one_nat = variances / np.maximum(errors(left_out), 1e-4) ** 2
-        levels = 4 * np.quantile(one_nat, 0.2), 25 * np.median(one_nat)
-        # While it is unsure everywhere, it must still propose somewhere.
-        least = 4 * np.median(regression.predict(self._inputs(typical[:64]))[1])
-        wary, bold = np.maximum(levels, least).tolist()
-        patch = Patch(regression, wary if data.approximate else bold, bold, np.empty((0, 0)))
-        poor = rows[~(energy[rows] < 2 * relevance.reach - relevance.top)][-400:]
-        inputs = self._inputs(data.x[poor])
-        guessed = self._emulated(patch, data.x[poor], inputs) if len(poor) else np.empty(0)
-        return replace(patch, barred=regression.axes(inputs.take(guessed < relevance.reach)))
+        return np.log1p((good / (bad + 1e-300)) ** 8 / 4)
+
+
+def _objective(
+    geometry: Geometry, comparison: Comparison, encoding: Encoding, u: np.ndarray, codes: np.ndarray
+) -> np.ndarray:
+    """Minus the energy, from the outputs' codes."""
+    x, values = geometry.constrain(u), np.full(len(u), -np.inf)
+    inside = np.flatnonzero(geometry.transform.interior(x))
+    for rows in np.array_split(inside, 1 + 8 * len(inside) * len(encoding.mean) // _MOST_NUMBERS):
+        values[rows] = comparison(x[rows], encoding.decode(codes[rows]))
+    return -geometry.energies(x, values)
+
+
+def _fit(
+    geometry: Geometry, comparison: Comparison, slow: np.ndarray, whole: np.ndarray, data: Data,
+    earlier: Kernel | None, rng: np.random.Generator,
+) -> Emulator:  # fmt: skip
+    assert data.outputs is not None
+    energy = geometry.energies(data.x, data.values)
+    fast = np.setdiff1d(np.arange(geometry.space.dim), slow)
+    rows = _training_rows(data, energy, slow, rng)
+    x, outputs, pool = (
+        data.x[rows],
+        data.outputs.read(data.ids[rows]),
+        geometry.unconstrain(data.pool),
+    )
+    # A call may owe its energy to its noise level, so all are judged with the same fast parameters.
+    usual, best = x.copy(), energy[rows].argmin()
+    usual[:, fast] = x[best, fast]
+    fair = np.fmin(geometry.energies(usual, comparison(usual, outputs)), 1e12)
+    remoteness = np.maximum(fair - max(data.relevance.top, fair.min() + 1), 0)
+    near = remoteness <= max(2 * data.relevance.fade, np.sort(remoteness)[: len(slow) + 2][-1])
+    near |= energy[rows] < data.relevance.reach
+    typical = np.vstack([data.pool, x[near]])[:, slow]
+    kernels = Kernel.choices(typical, _scales(geometry, slow, whole, typical, earlier))
+    if earlier:
+        kernels.append(kernels[0]._replace(metric=earlier.metric, logs=earlier.logs))
+
+    def loss(encoded: tuple[Encoding, np.ndarray]) -> float:
+        encoding, codes = encoded
+        tested = np.flatnonzero(near)[:_TESTED]
+        misses = Process.fit(kernels[-1], x[:, slow], codes, remoteness).left_out()[0]
+        guessed = comparison(x[tested], encoding.decode((codes - misses)[tested]))
+        return np.log(np.fmin(np.abs(guessed - data.values[rows[tested]]), 1e9) + 0.01).sum()
+
+    weights = (1 + remoteness / data.relevance.fade) ** -2.0
+    plain, logarithmic = (Encoding.fit(outputs, weights, flag) for flag in (False, True))
+    encoding, codes = min(plain, logarithmic, key=loss) if logarithmic[0].signs.any() else plain
+    centre = geometry.unconstrain(x[best])
+    centre[fast] = geometry.space.centre(pool)[fast]
+    origin, units = noise_units(
+        partial(_objective, geometry, comparison, encoding), centre, codes[best]
+    )
+    codes = np.linalg.solve(units.T, (codes - origin).T).T
+    kernel = min(kernels, key=lambda each: each.surprise(x[:, slow], codes, remoteness))
+    if iterations := data.settings.metric_iterations * (1 if earlier else 2):
+        kernel = kernel.tuned(x[:, slow], codes, remoteness, iterations)
+    process = Process.fit(kernel, x[:, slow], codes, remoteness)
+    errors, axes = _error_axes(process, near)
+    encoding = encoding.rebased(origin, axes.T @ units)
+    objective = partial(_objective, geometry, comparison, encoding)
+    spanned = np.vstack([pool, geometry.unconstrain(x[near])])
+    gaps = geometry.space.offset(spanned, centre)
+    if (
+        data.recent.any() and near.sum() > len(slow) + 8
+    ):  # the calls then show the posterior's extent
+        gaps[: len(pool), slow] = gaps[-1, slow]
+    # The pool is of the last emulator, and may lie in holes that the latest calls have closed.
+    usual_variance = min(
+        np.median(process.predict(data.pool[::4, slow])[1]),
+        np.quantile(process.left_out()[1][near], 0.9),
+    )
+    emulator = Emulator(
+        geometry=geometry, comparison=comparison, slow=slow, process=process.rotated(axes),
+        encoding=encoding, errors=data.settings.doubt * errors,
+        usual_variance=float(usual_variance),
+        misfit=Misfit.fit(objective, geometry, centre, spanned, fast, len(errors)),
+        envelope=np.array([centre + (gaps.min(0) + gaps.max(0)) / 2, np.ptp(gaps, axis=0)]),
+        floor=min(float(energy.min()), data.relevance.top) - 2 * data.settings.floor_depth,
+        barred=process.inputs[:0],
+    )  # fmt: skip
+    hopeless = energy > data.relevance.reach + 10 * data.relevance.fade
+    x = data.x[hopeless & geometry.transform.interior(data.x)][-_FEWEST_KEPT:]
+    if len(x):
+        x = x[emulator.energy(geometry.unconstrain(x)) < data.relevance.reach]
+    return replace(emulator, barred=kernel.scales(x[:, slow]))
+
+
+def _training_rows(
+    data: Data, energy: np.ndarray, slow: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """As many calls as can be afforded, in random order: the recent and the dense ones first."""
+    assert data.outputs is not None
+    # Rows that share their slow parameters share their outputs. The best speaks for them.
+    order = np.argsort(energy, kind="stable")[: np.isfinite(energy).sum()]
+    rows = np.sort(order[np.unique(data.x[order][:, slow], axis=0, return_index=True)[1]])
+    most = int(np.clip(_CALLS_A_PARAMETER * len(slow), _FEWEST_KEPT, _MOST_KEPT))
+    most = min(most, max(_MOST_NUMBERS // data.outputs.layout.size, 40))
+    slope = data.relevance.squash(energy[rows])[1]
+    priority = np.where(data.recent[rows], 30 * np.maximum(slope, 0.1), slope)
+    keys = np.where(rows == order[0], 0, rng.exponential(size=len(rows)) / priority)
+    return rng.permutation(rows[np.argsort(keys)[:most]])
+
+
+def _scales(
+    geometry: Geometry, slow: np.ndarray, whole: np.ndarray, typical: np.ndarray,
+    earlier: Kernel | None,
+) -> Scales:  # fmt: skip
+    """They start as each prior's own scale, or on the scales that have been learned."""
+    space, centre = geometry.space, np.median(typical, axis=0)
+    room = np.where(space.periodic[slow], np.inf, centre - space.low[slow])
+    own = np.log(np.where(geometry.transform.logarithmic[slow], space.low[slow] / room + 1e-10, 5))
+    if earlier:  # the same offsets, in units of the new room
+        own = earlier.scales.log_offsets + np.nan_to_num(np.log(earlier.scales.room / room))
+    return Scales(centre, room, space.period[slow], whole, own)
+
+
+def _error_axes(process: Process, near: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The principal variances and axes of the errors, over the variance that the process states."""
+    misses, variances = process.left_out()
+    misses = (misses / np.sqrt(variances)[:, None])[near]
+    norms = np.linalg.norm(misses, axis=1) + 1e-300
+    misses *= np.minimum(np.quantile(norms, 0.95) / norms, 1)[:, None]
+    errors, axes = np.linalg.eigh(misses.T @ misses / len(misses))
+    return np.maximum(errors, 0), axes

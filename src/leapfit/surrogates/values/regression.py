@@ -9,8 +9,8 @@ import numpy as np
 from scipy import linalg
 from scipy.special import expit
 
-from ...core.geometry import Whitening
-from ...core.transform import Transform
+from ...geometry.modes import Whitening
+from ...geometry.transform import Transform
 from ..protocol import Relevance
 from .chunks import flatten, predict
 from .levenberg import minimise

@@ -15,7 +15,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ...core.energy import Energy
-from ...core.geometry import Whitening
+from ...geometry.modes import Whitening
 
 # Held any closer to the data, the network could not follow a curved ridge beyond them.
 _FREE_REIN = 3
@@ -50,7 +50,7 @@ class Support(NamedTuple):
     anchors: Any
     reach: Any  # a point nearer than this to an anchor is supported
     floors: Any  # near each anchor, the energy may not be lower than this
-    thread: Any  # an affine form of `u`, between -1 and 1 as far as calls have gone along it
+    along: Any  # an affine form of `u`, between -1 and 1 as far as calls have gone along a ridge
     steepness: Any  # of the energy's root, past those ends
 
 
@@ -123,7 +123,7 @@ def network_energy(net: Network, u: Array) -> Array:
     floor, gap = net.support.floors[gaps.argmin()], gaps.min()
     excess = jnp.sqrt(jnp.maximum(gap / net.support.reach**2, 1)) - 1
     energy = jnp.logaddexp(2 * floor, 2 * energy) / 2 + (8 + z.size) * excess**2
-    along = net.support.thread[:-1] @ u + net.support.thread[-1]
+    along = net.support.along[:-1] @ u + net.support.along[-1]
     energy += (net.support.steepness * jnp.maximum(jnp.abs(along) - 1, 0)) ** 2
     if net.wall is None:
         return energy
@@ -134,14 +134,12 @@ def network_energy(net: Network, u: Array) -> Array:
 
 
 class SumOfSquares(Energy):
-    """A mixture over modes, in unconstrained coordinates."""
+    """One mode's energy, in unconstrained coordinates."""
 
-    networks: Network  # each array has a leading axis, over the modes
+    network: Network
 
     def __call__(self, x: Float[Array, " d"]) -> Float[Array, ""]:
-        if len(self.networks.radius) == 1:
-            return network_energy(jax.tree.map(lambda leaf: leaf[0], self.networks), x)
-        return -jax.nn.logsumexp(-jax.vmap(network_energy, (0, None))(self.networks, x))
+        return network_energy(self.network, x)
 
 
 def _ramp(a: Array) -> Array:

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-import jax
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.special import softmax
 
 from ...core.compiled import on_cpu_in_double
-from ...core.geometry import Geometry, Mode, Whitening
-from ...core.settings import SETTINGS
-from ...core.space import Space
-from ...core.transform import Transform
-from ...mcmc.tempering import Tempering
-from ..differentiable import Differentiable
-from ..protocol import Data, Relevance, Surrogate
+from ...geometry.modes import Geometry, Mode, Whitening
+from ...geometry.transform import Transform
+from ..compiled import Compiled
+from ..protocol import Data, Surrogate
 from .chunks import flatten
 from .regression import (
     Fit,
@@ -36,12 +33,15 @@ from .squares import Network, SumOfSquares, Support, inputs
 _ITERATIONS, _TRIAL_ITERATIONS = 24, 8
 _FIRST_DECAY = 1.0
 _ANCHORS, _BOLDEST = 64, 2.2
-_STRICTNESS = 4.0
-_STEEPEST = 30.0  # a thread's surrogate then ends a few per cent of its length past the calls
+_GOOD_FIT = 0.1  # nats. A network that fits its own data worse than this may grow
+_FRINGE = 3.0  # nats past the bulk: little mass, but on a curved ridge much of the variance
+_WALL_SHARE = 0.02  # of the proposals. Fewer behind a wall are not worth a classifier
+_WALL_LEAK = 0.08  # of the proposals. Those that test a wall from behind keep it in its place
+_STEEPEST = 30.0  # a straightened ridge then ends a few per cent of its length past the calls
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Values(Differentiable):
+class Values(Surrogate):
     networks: tuple[Network, ...]
     decays: tuple[float, ...]
 
@@ -71,29 +71,49 @@ class Values(Differentiable):
         unwalled = tuple(net._replace(wall=None) for net in self.networks)
         held = self if self.networks[0].wall is None else replace(self, networks=unwalled)
         vetoed = np.nan_to_num(held.energy(u) - np.min(free, axis=0))
-        mass = importance * np.exp(np.minimum(vetoed, 50)) * (vetoed > SETTINGS.underrated)
+        mass = importance * np.exp(np.minimum(vetoed, 50)) * (vetoed > _FRINGE - 1)
         suspects = np.argsort(-mass)[: min(np.sum(mass > importance.mean() / 4), count // 2)]
         others = super().most_unsure(u, importance, np.vstack([called, u[suspects]]), count)
         return np.r_[suspects, others[~np.isin(others, suspects)]][:count]
 
-    def jax_energy(self) -> SumOfSquares:
-        # At their largest size, so that growth does not compile the walk again.
+    def energy(self, u: np.ndarray) -> np.ndarray:
+        return -np.logaddexp.reduce([-each(u)[0] for each in self._compiled])
+
+    def gradient(self, u: np.ndarray) -> np.ndarray:
+        if len(self.networks) == 1:
+            return self._compiled[0](u)[1]
+        energies, gradients = zip(*(each(u) for each in self._compiled), strict=True)
+        return np.einsum("kn,kni->ni", softmax(-np.array(energies), axis=0), gradients)
+
+    def regrouped(self, geometry: Geometry, kept: Sequence[int]) -> Surrogate:
+        networks, decays = (tuple(each[k] for k in kept) for each in (self.networks, self.decays))
+        return replace(self, geometry=geometry, networks=networks, decays=decays)  # type: ignore[arg-type]
+
+    @property
+    def microseconds(self) -> float:
+        return (8 + self.geometry.space.dim / 4) * len(self.networks)
+
+    @cached_property
+    def _compiled(self) -> list[Compiled]:
+        # At their largest size, so that growth does not compile them again.
         largest, rng = sizes(len(self.networks[0].base))[-1], np.random.default_rng(0)
         padded = [net._replace(weights=widen(net.weights, largest, rng)) for net in self.networks]
-        return SumOfSquares(jax.tree.map(lambda *leaves: np.stack(leaves), *padded))
+        return [Compiled(SumOfSquares(net)) for net in padded]
 
     @on_cpu_in_double()
     def fitted(self, data: Data, rng: np.random.Generator) -> Surrogate:
+        if (
+            not data.recent.any()
+        ):  # an optimiser's calls alone would teach it less than its Gaussians
+            return self
         old = self.geometry
-        new = old.refitted(data.typical(old), rng, straighten=True)
+        new = old.refitted(data.typical(old), rng, data.settings.straighten)
         u, energy = new.unconstrain(data.x), new.energies(data.x, data.values)
         owners, relevant = new.owners(u), energy < data.relevance.reach
         blocked = ~np.isfinite(data.values)
-        walled = (
-            self.networks[0].wall is not None or blocked[data.recent].mean() > SETTINGS.wall_share
-        )
+        walled = self.networks[0].wall is not None or blocked[data.recent].mean() > _WALL_SHARE
         networks, decays = [], []
-        fringe = max(SETTINGS.fringe, data.relevance.fade - 2)  # wider for a heavy tail
+        fringe = max(_FRINGE, data.relevance.fade - 2)  # wider for a heavy tail
         for k, (net, decay) in enumerate(zip(self.networks, self.decays, strict=True)):
             whitening, own = new.whitenings[k], owners == k
             z = inputs(whitening, u, np)
@@ -117,25 +137,10 @@ class Values(Differentiable):
             if walled:
                 rows = usable & (blocked | relevant) & (data.trust == 1)
                 net = _with_wall(net, starts[0], z[rows], blocked[rows], data.blocked, rng)
-                net = _strict(net) if data.approximate else net
+                net = _strict(net) if data.is_final else net
             networks.append(net)
             decays.append(decay)
         return replace(self, geometry=new, networks=tuple(networks), decays=tuple(decays))
-
-    @classmethod
-    def precompile(cls, space: Space) -> None:
-        """What a run on a standard Gaussian would compile, in the order that it is needed."""
-        rng, dim = np.random.default_rng(0), space.dim
-        mode = Mode(np.zeros(dim), np.eye(dim), 0.0, np.zeros(dim, dtype=bool))
-        values = Values.gaussians(Geometry.at(space, Transform.identity(dim), [mode]), [0.0], rng)
-        with on_cpu_in_double(), np.errstate(all="ignore"):
-            values.energy(values.tuned(np.zeros((1, dim)), Tempering(-4.0), rng)[1])
-            net, ones = values.networks[0], np.ones(2_000)  # as many rows as a large fit has
-            for size in sizes(len(net.base)):
-                if threading.main_thread().is_alive():  # or else the program waits to exit
-                    net = net._replace(weights=widen(net.weights, size, rng))
-                    z = rng.normal(size=(len(ones), len(net.base)))
-                    fit_values(net, z, ones, ones, Relevance(dim, 1), 1.0, 1, rng)
 
 
 def _blank(
@@ -180,7 +185,7 @@ def _best_fit(
     if len(starts) > 1:
         net = min((fit(start, decay, _TRIAL_ITERATIONS).network for start in starts), key=shortfall)
     found, relevant = fit(net, decay, _ITERATIONS), energy < data.relevance.reach
-    good = max(SETTINGS.good_fit, 1.1 * data.noise)
+    good = max(_GOOD_FIT, 1.1 * data.noise)
     # A bend that began the wrong way is a local minimum, whose misfit passes for noise.
     if found.error > good and found.decay > _FIRST_DECAY and relevant.any():
         level = np.mean((energy - np.sum(z**2, axis=1) / 2)[relevant])
@@ -203,12 +208,12 @@ def _best_fit(
 def _support(z: np.ndarray, energy: np.ndarray, u: np.ndarray, transform: Transform) -> Support:
     """Around the dense calls, and out to where a parabola through each would stop being dense.
 
-    So it grows quickly along a ridge that has not yet fallen, and nowhere else. But a thread's
+    So it grows quickly along a ridge that has not yet fallen, and nowhere else. But a
     straightening holds past the calls only if it has few terms, and the network cannot tell.
     """
-    thread, terms = np.zeros(u.shape[1] + 1), 1
-    if transform.straightening and (j := transform.thread) is not None:
-        thread[[j, -1]] = np.array([2, -u[:, j].min() - u[:, j].max()]) / np.ptp(u[:, j])
+    along, terms = np.zeros(u.shape[1] + 1), 1
+    if transform.straightening and (j := transform.ridge_axis) is not None:
+        along[[j, -1]] = np.array([2, -u[:, j].min() - u[:, j].max()]) / np.ptp(u[:, j])
         terms = transform.straightening.terms
     rise = np.maximum(energy - energy.min(), 1e-9)
     stretch = np.minimum(np.sqrt(rise.max() / rise), 1 + (_BOLDEST - 1) / terms**2)[:, None]
@@ -221,7 +226,7 @@ def _support(z: np.ndarray, energy: np.ndarray, u: np.ndarray, transform: Transf
     np.minimum.at(floors, cdist(places, anchors).argmin(1), np.tile(energy, 3))
     reach = np.array(max(np.sqrt(gaps.max()), 1))
     return Support(
-        np.array(anchors), reach, floors - 2.5, thread, np.array(min(2.0 * terms**2, _STEEPEST))
+        np.array(anchors), reach, floors - 2.5, along, np.array(min(2.0 * terms**2, _STEEPEST))
     )
 
 
@@ -234,8 +239,8 @@ def _with_wall(
     rng: np.random.Generator,
 ) -> Network:
     """Refitted, and made firmer or softer to let through nearer the wanted share."""
-    factor = np.clip(np.sqrt(leak / SETTINGS.wall_leak), 0.7, 1.6) if earlier.wall else 1
-    firmness = np.asarray(np.clip(earlier.firmness * factor, 0.7, _firmest(net)))
+    factor = np.clip(np.sqrt(leak / _WALL_LEAK), 0.7, 1.6) if earlier.wall else 1
+    firmness = np.asarray(np.clip(earlier.firmness * factor, 0.7, len(net.base) + 2.0))
     wall = earlier.wall if earlier.wall and earlier.wall.head.any() else None
     if not blocked.any():
         return net._replace(wall=blank_wall(z.shape[1], rng), firmness=firmness)
@@ -246,9 +251,5 @@ def _with_wall(
 def _strict(net: Network) -> Network:
     """With a steep wall, as no call rejects approximate draws. A steeper one would cut off mass."""
     assert net.wall is not None
-    wall = net.wall._replace(head=_STRICTNESS * net.wall.head, level=_STRICTNESS * net.wall.level)
-    return net._replace(wall=wall, firmness=np.array(_firmest(net)))
-
-
-def _firmest(net: Network) -> float:
-    return len(net.base) + 2.0
+    wall = net.wall._replace(head=4 * net.wall.head, level=4 * net.wall.level)
+    return net._replace(wall=wall, firmness=np.array(len(net.base) + 2.0))

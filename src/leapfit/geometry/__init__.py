@@ -1,0 +1,1 @@
+"""Coordinates in which a posterior is easy to learn and to walk on."""

@@ -1,0 +1,254 @@
+"""The walk on a surrogate: Hamiltonian moves, and moves within a mixture fitted to the walkers.
+
+Each move is reversible for the tempered surrogate, and each is picked at random, so any number of
+them in a row is reversible too.
+
+- A *mixture* move proposes a fresh draw of the mixture, which also jumps between modes, or a
+  preconditioned Crank-Nicolson step within one component (Cotter, Roberts, Stuart and White, 2013).
+- A *Hamiltonian* move follows the surrogate's gradient along a curved sheet, with the metric of
+  the nearest mode. The gradient may be rough, since the energy itself decides at the end.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.special import log_softmax
+
+from ..core.settings import Settings
+from ..geometry.mixture import Mixture
+from ..geometry.modes import Geometry
+from .mixing import moves_to_forget
+from .tempering import Tempering
+
+WALKERS, _SNAPSHOTS, _MOST_PASSES = 256, 5, 6
+_FEWEST_MOVES, _FEWEST_STEPS, _MOST_STEPS = 4, 8, 48
+_LOCAL_ACCEPTANCE, _LEAPFROG_ACCEPTANCE = 0.35, 0.8
+_MATCHED = 0.65  # the acceptance of fresh draws, from which a mixture needs no more work
+_ENERGY_COST = 5.0  # in gradients, with the mixture's own share of a move
+
+
+class Target(Protocol):
+    """What a walk needs of a surrogate."""
+
+    @property
+    def geometry(self) -> Geometry: ...
+
+    @property
+    def microseconds(self) -> float: ...
+
+    def energy(self, u: np.ndarray) -> np.ndarray: ...
+
+    def gradient(self, u: np.ndarray) -> np.ndarray: ...
+
+
+class _Rates(NamedTuple):
+    """Acceptances. Leapfrog's is by its own error, whatever is wrong with the gradient."""
+
+    fresh: float
+    local: float
+    leapfrog: float
+
+
+@dataclass(frozen=True, eq=False)
+class Walk:
+    mixture: Mixture
+    metrics: np.ndarray  # for each mode, a square root of the inverse mass
+    width: float  # of a mode in its metric, along its longest axis
+    step: float = 0.5  # of Crank-Nicolson; 1 forgets the start
+    step_size: float = 0.7  # of leapfrog, at most
+    hamiltonian: float = 0.5  # the share of such moves
+    moves: int = 6  # in a transition
+    components: int = 4  # at most, in its next mixture
+
+    @classmethod
+    def tuned(
+        cls,
+        target: Target,
+        tempering: Tempering,
+        u: np.ndarray,
+        anchors: np.ndarray,
+        earlier: Walk | None,
+        settings: Settings,
+        rng: np.random.Generator,
+        passes: int = 2,
+    ) -> tuple[Walk, np.ndarray]:
+        """Walk and refit until the walkers `u` stop spreading. Also gives their last snapshots.
+
+        The mixture covers the `anchors` too, or else a stretch that the walkers leave is lost.
+        """
+        walk, entropies, trails = earlier, [], list[np.ndarray]()
+        rows, slopes = u, tempering.usual_slope * np.ones(len(u))
+        for _ in range(_MOST_PASSES):
+            straighten = settings.straighten and not target.geometry.transform.straightening
+            covered, before = np.vstack([rows, anchors]), walk.mixture if walk else None
+            mixture = Mixture.fit(
+                target.geometry,
+                covered,
+                min((walk or cls).components, settings.most_components),
+                straighten,
+                before,
+                rng,
+            )
+            gradients = target.gradient(rows) * np.resize(slopes, len(rows))[:, None]
+            fitted = mixture, *_metrics(target.geometry, rows, gradients)
+            walk = (
+                cls(*fitted, hamiltonian=settings.hamiltonian_share)
+                if walk is None
+                else replace(walk, mixture=mixture, metrics=fitted[1], width=fitted[2])
+            )
+            spacing = int(np.clip(walk.moves // 6, 2, 6))
+            trail, rates = walk._run(target, tempering, u, spacing, _SNAPSHOTS, rng, tuning=True)
+            u, trails = trail[-1], [*trails[-2:], trail]
+            rows = np.reshape(trails, (-1, u.shape[1]))
+            walk = walk._adapted(rates, settings)
+            needed = moves_to_forget(
+                trail, target.geometry.whitenings[0], spacing, settings.correlation
+            )
+            affordable = int(settings.longest_transition / walk._move_cost(target))
+            walk = replace(walk, moves=max(min(needed, affordable), _FEWEST_MOVES))
+            entropies.append(-mixture.log_density(u).mean())
+            passes -= 2 * (rates.fresh > _MATCHED) * (passes > 2)
+            if len(entropies) >= passes and abs(np.diff(entropies)[-1]) < 0.2 * math.sqrt(
+                u.shape[1]
+            ):
+                break
+        assert walk is not None
+        return walk, trail
+
+    def transition(
+        self, target: Target, tempering: Tempering, u: np.ndarray, rng: np.random.Generator,
+        share: float = 1.0,
+    ) -> np.ndarray:  # fmt: skip
+        """Reversible for the tempered target. `share` is of the usual number of moves."""
+        return self._run(target, tempering, u, math.ceil(share * self.moves), 1, rng)[0][0]
+
+    def microseconds(self, target: Target) -> float:
+        """The nominal time of one walker's transition. A measured one would change the draws."""
+        return self.moves * self._move_cost(target)
+
+    @property
+    def _steps(self) -> int:
+        return int(np.clip(2.5 * self.width / self.step_size, _FEWEST_STEPS, _MOST_STEPS))
+
+    def _move_cost(self, target: Target) -> float:
+        return target.microseconds * (_ENERGY_COST + self.hamiltonian * self._steps)
+
+    def _adapted(self, rates: _Rates, settings: Settings) -> Walk:
+        # With uniform jitter, acceptance is about the share of step sizes that are stable.
+        factor = max(rates.leapfrog / _LEAPFROG_ACCEPTANCE, 0.2) * (
+            1.5 if rates.leapfrog > 0.95 else 1
+        )
+        return replace(
+            self,
+            step=min(self.step * math.exp(3 * (rates.local - _LOCAL_ACCEPTANCE)), 1.0),
+            step_size=float(np.clip(self.step_size * factor, 1e-4, 1.5)),
+            hamiltonian=settings.hamiltonian_share * max(1 - 1.5 * rates.fresh, 0.2),
+            components=min(self.components * (1 if rates.fresh > _MATCHED else 4), 1_000),
+        )
+
+    def _run(
+        self, target: Target, tempering: Tempering, u: np.ndarray, moves: int, snapshots: int,
+        rng: np.random.Generator, tuning: bool = False,
+    ) -> tuple[np.ndarray, _Rates]:  # fmt: skip
+        """The places after every `moves` moves. While `tuning`, the kinds of move take turns."""
+        u, trail, (taken, tried) = u.copy(), [], np.full((2, 3), 1e-9)
+        energy, (z, parts) = tempering(target.energy(u)), self.mixture.standardise(u)
+        for move in range(1, moves * snapshots + 1):
+            turn = (move - 1) * self.hamiltonian % 1 if tuning else rng.random()
+            if hamiltonian := turn < self.hamiltonian:
+                proposed, log_ratio, error = self._leap(target, tempering, u, rng)
+                taken[2], tried[2] = (
+                    taken[2] + np.exp(-np.fmin(np.abs(error), 50)).mean(),
+                    tried[2] + 1,
+                )
+            else:
+                proposed, log_ratio, local = self._redraw(z, parts, rng)
+            new_z, new_parts = self.mixture.standardise(proposed)
+            if not hamiltonian:
+                log_ratio += np.logaddexp.reduce(parts) - np.logaddexp.reduce(new_parts)
+            new_energy = tempering(target.energy(proposed))
+            moved = np.log(rng.random(len(u))) < log_ratio + energy - new_energy
+            u[moved], energy[moved] = proposed[moved], new_energy[moved]
+            z[:, moved], parts[:, moved] = new_z[:, moved], new_parts[:, moved]
+            if not hamiltonian:
+                taken[:2] += np.bincount(local, moved, 2)
+                tried[:2] += np.bincount(local, minlength=2)
+            if move % moves == 0:
+                trail.append(u.copy())
+        return np.array(trail), _Rates(*(taken / tried).tolist())
+
+    def _redraw(
+        self, z: np.ndarray, parts: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Proposals, reversible for the mixture; -inf where it is cut; and which are local."""
+        mixture, (_, count, dim) = self.mixture, z.shape
+        (labels, fresh), local = mixture.draw_standard(count, rng), rng.integers(0, [2] * count)
+        # A Student-t is a Gaussian of random variance: draw the label and that, then step.
+        own = np.argmax(parts + rng.gumbel(size=parts.shape), axis=0)
+        old = z[own, range(count)]
+        variance = (mixture.freedom + np.sum(old * old, axis=1)) / rng.chisquare(
+            mixture.freedom + dim, count
+        )
+        step = np.minimum(self.step * np.exp(rng.uniform(-2.5, 0.7, count)), 1)
+        near = np.sqrt(1 - step**2)[:, None] * old
+        near += (step * np.sqrt(variance))[:, None] * rng.normal(size=old.shape)
+        u, uncut = mixture.place(
+            np.where(local, own, labels), np.where(local[:, None], near, fresh)
+        )
+        return u, np.where(uncut, 0, -np.inf), local
+
+    def _leap(
+        self, target: Target, tempering: Tempering, u: np.ndarray,
+        rng: np.random.Generator,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
+        """The ends of trajectories, the proposals' log ratio, and leapfrog's own energy error."""
+        shares = _shares(target.geometry, u)
+        labels = np.argmax(shares + rng.gumbel(size=shares.shape), axis=0)
+        # Any step size down to zero may come up, so no part of the surrogate is too stiff.
+        roots = self.metrics[labels] * (self.step_size * rng.random((len(u), 1, 1)) ** 0.7)
+        slope = np.reshape(tempering.usual_slope, (-1, 1))
+
+        def kick(u: np.ndarray) -> np.ndarray:
+            return -slope * (target.gradient(u)[:, None] @ roots)[:, 0]
+
+        start, first, end = rng.normal(size=u.shape), kick(u), u
+        momentum = start + first / 2
+        for _ in range(self._steps):
+            end = end + (roots @ momentum[..., None])[..., 0]
+            momentum += (last := kick(end))
+        fall = np.sum(start**2 - (momentum - last / 2) ** 2, axis=1) / 2
+        # The metric's chance depends on the place, so it enters the ratio.
+        fall += (_shares(target.geometry, end) - shares)[labels, range(len(u))]
+        sound = np.isfinite(fall) & np.isfinite(end).all(1)
+        error = np.sum(last**2 - first**2, axis=1) / 8
+        return np.where(sound[:, None], end, u), np.where(sound, fall, -np.inf), error
+
+
+def _shares(geometry: Geometry, u: np.ndarray) -> np.ndarray:
+    """The log of each mode's chance to lend its metric. It is soft, so trajectories can cross."""
+    if len(geometry.whitenings) == 1:
+        return np.zeros((1, len(u)))
+    return log_softmax(-4 * np.log1p(geometry.squared_distances(u)), axis=0)
+
+
+def _metrics(geometry: Geometry, u: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, float]:
+    """From the covariance of the gradients in each mode; and the usual width of a mode in them.
+
+    A curved sheet is far thinner than the covariance of its points. Its gradients show how thin.
+    """
+    owners, metrics, log_width = geometry.owners(u), [], 0.0
+    for k, whitening in enumerate(geometry.whitenings):
+        own = (owners == k) & np.isfinite(gradients).all(1)
+        root = whitening.moved(geometry.space, u[own]).root
+        standard = np.vstack([gradients[own] @ root, np.sqrt(len(root)) * np.eye(len(root))])
+        norms = np.linalg.norm(standard, axis=1, keepdims=True) + 1e-300
+        standard *= np.minimum(np.quantile(norms, 0.97) / norms, 1)
+        values, axes = np.linalg.eigh(np.nan_to_num(standard.T @ standard) / len(standard))
+        stiffness = np.sqrt(np.maximum(values, 0.5))
+        metrics.append(root @ axes / stiffness)
+        log_width += np.mean(owners == k) * math.log(stiffness.max())
+    return np.array(metrics), math.exp(log_width)

@@ -1,0 +1,1 @@
+"""Following a thin ridge with true calls, where it keeps outrunning a surrogate of values."""

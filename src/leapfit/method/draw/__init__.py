@@ -1,0 +1,1 @@
+"""The last stage: exact draws, approximate draws, Kernel HMC, and the evidence."""

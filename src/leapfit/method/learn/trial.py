@@ -1,0 +1,78 @@
+"""A surrogate on trial: true calls at its own draws and in its tails, before it learns of them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from scipy import stats
+
+from ...core.settings import MEASURING_CALLS
+from ..checks.making import make_checks, routine_checks
+from ..checks.protocol import LOST_RIDGE
+from ..checks.tips import Tips
+from ..context import Asking, Context
+from ..goal import Goal
+from ..state import Learning, Trial
+
+
+def put_on_trial(state: Learning, size: int, context: Context, goal: Goal) -> Asking[Trial]:
+    """With `size` calls. A second batch completes the checks, if this surrogate may be the last."""
+    proposal, noise = state.proposal, state.findings.noise
+    draws = max(size // 2, 1)
+    checks = routine_checks(proposal, size - draws, context)
+    ids, found = yield from make_checks(
+        proposal, checks, proposal.draw(draws, context.rng), None, noise, context
+    )
+    trial = _measured(state, Trial(ids, 0, 0, 0, found, complete=False), context)
+    hopeful = all(each.passed for each in found) and goal.is_met(state, trial, context)
+    if not (hopeful or goal.is_out_of_calls(replace(state, trial=trial), context)):
+        return trial
+    more = int(np.clip(MEASURING_CALLS - draws, 0, context.calls_left))
+    tips = Tips.plan(proposal, context)
+    complete = len(tips.u) <= context.calls_left - more and draws + more >= MEASURING_CALLS
+    x = proposal.draw(more, context.rng)
+    ids, last = yield from make_checks(proposal, [tips] * complete, x, ids, noise, context)
+    trial = _measured(state, Trial(np.r_[trial.ids, ids], 0, 0, 0, found + last, complete), context)
+    return (yield from _with_ridges(state, trial, context)) if complete else trial
+
+
+def _with_ridges(state: Learning, trial: Trial, context: Context) -> Asking[Trial]:
+    """True calls along the ridges overrule tips that cannot tell whether they have ended.
+
+    Tips may pass where a straightening stops holding, and may keep falling into a network's holes.
+    """
+    *others, tips = trial.checks
+    if tips.passed:
+        is_unsure = state.proposal.geometry.transform.ridge_axis is not None
+    else:
+        is_unsure = tips.code == LOST_RIDGE and state.outrun + 1 >= context.settings.stubborn_rounds
+    if not (context.parts.pursue and is_unsure and all(each.passed for each in others)):
+        return trial
+    followed = yield from context.parts.pursue(state.proposal, state.findings.noise, context)
+    return trial._replace(checks=(*others, followed if followed.calls else tips))
+
+
+def _measured(state: Learning, trial: Trial, context: Context) -> Trial:
+    """With the figures of its draws. What the prior rules out costs no call, and does not count."""
+    proposal, rows = state.proposal, context.calls.rows
+    ids = trial.ids[rows["called"][trial.ids]]
+    errors = proposal.log_weights(context.calls.points[ids], context.values(ids), proposal.plain)
+    finite = errors[np.isfinite(errors)]
+    return trial._replace(
+        acceptance=_acceptance(errors, state.findings.noise),
+        error=float(finite.std(ddof=1)) if len(finite) > 1 else math.inf,
+        blocked=1 - len(finite) / len(trial.ids),
+    )
+
+
+def _acceptance(log_weights: np.ndarray, noise: float) -> float:
+    if not np.isfinite(log_weights).any():
+        return 0.0
+    weights = np.sort(np.exp(log_weights - log_weights.max()))
+    smaller = 2 * weights @ np.arange(len(weights))[::-1] / max(len(weights) - 1, 1)
+    # Noise hides an error of this size from so few draws, so the surrogate may well have it.
+    hidden = noise * (2 / len(weights)) ** 0.25
+    usual, most = 2 * stats.norm.sf(np.array([noise, hidden]) / math.sqrt(2))
+    return float(min(smaller / weights.sum() / usual, most))

@@ -1,0 +1,1 @@
+"""The first stage: from guesses and priors to the modes."""

@@ -1,0 +1,86 @@
+"""Fits that are made once learning has shown what the first search could not."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...geometry.modes import Mode, Whitening
+from ...geometry.transform import Transform
+from ..context import Asking, Context
+from ..learn.merging import groups
+from ..learn.proposal import Proposal
+from ..state import Findings, Learning
+from .search import Search
+
+_OUTDONE = "The first fit ended in a minor mode, so the run began again at a far better one."
+
+
+def look_further(
+    state: Learning, share: float, context: Context
+) -> Asking[tuple[Findings, Transform, list[Mode]]]:
+    """Gives all modes, if there are new ones.
+
+    A far call that the surrogate underrates may be the foot of another mode, so a fit starts there.
+    And the more modes there prove to be, the more fits from the prior it takes to meet them all.
+    """
+    proposal, findings, calls = state.proposal, state.findings, context.calls
+    transform = replace(proposal.geometry.transform, straightening=None)
+    best = int(np.nanargmax(context.values(slice(None))))
+    suspects = _suspects(state, best, context)
+    spare = min(share * context.budget - findings.tally.spent, context.calls_left / 3)
+    count = len(np.unique(groups(proposal)[proposal.geometry.owners(proposal.pool)]))
+    has_passed = bool(state.trial and state.trial.passed)
+    count *= has_passed and findings.tally.asked and spare > 0 and count > 2
+    if not (len(suspects) or count):
+        return findings, transform, []
+
+    known, budget = _known_modes(proposal, transform), max(spare, context.calls_left / 8)
+    search = Search(context, transform, findings.noise, budget, known, findings.tally)
+    guessed = search.tally.guessed
+    yield from search.run(suspects, count, calls.points[best])
+    findings = findings._replace(tally=search.tally._replace(guessed=guessed))
+    old, new = [], []
+    for mode in search.worthy:
+        x = transform.constrain(mode.centre[None])
+        (excess,) = proposal.log_weights(x, mode.value - transform.log_jacobian(x), proposal.plain)
+        if any(mode is each for each in known):
+            old.append(mode)
+        elif excess > 2 * context.settings.underrated:
+            new.append(mode)
+    if not new:
+        return findings._replace(fruitless=findings.fruitless + len(suspects)), transform, []
+    notes = findings.notes + (_OUTDONE,) * (not old and _OUTDONE not in findings.notes)
+    return findings._replace(notes=notes), transform, old + new
+
+
+def _suspects(state: Learning, best: int, context: Context) -> np.ndarray:
+    """The id of a call to fit from, if any: the `best` of all, or one that a check points out."""
+    proposal, trial, settings, ids = state.proposal, state.trial, context.settings, np.array([best])
+    tries = settings.outlier_fits - state.findings.fruitless
+    x, values = context.calls.points[ids], context.calls.values(ids)
+    if proposal.log_weights(x, values, proposal.plain)[0] > settings.worthless_mode:
+        return ids[: tries + settings.outlier_fits > 0]
+    checks = trial.checks if trial and tries > 0 else ()
+    found = [each.suspect for each in checks if each.suspect is not None]
+    # While the surrogate fails nearby too, it is underrated everywhere, and that points to no mode.
+    is_alone = state.outrun > 1 and all(each.passed or each.suspect is not None for each in checks)
+    return np.array(found[: bool(trial and trial.complete) or is_alone], dtype=int)
+
+
+def _known_modes(proposal: Proposal, transform: Transform) -> list[Mode]:
+    """The Gaussian of each mode's draws, in the coordinates of `transform`."""
+    geometry, space = proposal.geometry, proposal.geometry.space
+    x, owners = geometry.constrain(proposal.pool), geometry.owners(proposal.pool)
+    heights = proposal.log_density(x, proposal.plain) + transform.log_jacobian(x)
+    modes = []
+    for k in np.unique(owners):
+        u, whitening = transform.unconstrain(x[owners == k]), geometry.whitenings[k]
+        straightened = geometry.transform.straightening
+        whitening = Whitening.fit(space, u) if straightened else whitening.moved(space, u)
+        height = float(heights[owners == k].mean() + space.dim / 2)
+        modes.append(
+            Mode(whitening.centre, whitening.root, height, np.zeros(space.dim, dtype=bool))
+        )
+    return modes

@@ -1,0 +1,66 @@
+"""How the fits from the prior have ended: whether to make more, and whether to trust the search."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.settings import Settings
+
+
+class Tally(NamedTuple):
+    asked: bool = False  # there was a prior to search
+    begun: int = 0
+    spent: int = 0  # calls
+    heights: tuple[float, ...] = ()  # the log-density at the end of each fit; -inf if given up
+    votes: tuple[float, ...] = ()  # how much each counts
+    level: float = -math.inf  # a fit that ends above this has reached the posterior
+    guessed: float = -math.inf  # the height that the user's own guess led to
+    poor: bool | None = (
+        None  # whether the best fit leaves a pattern in the data, if that can be told
+    )
+
+    @property
+    def agreeing(self) -> float:
+        return float(np.dot(self.votes, np.greater(self.heights, self.level)))
+
+    @property
+    def is_hard(self) -> bool:
+        """Whether most fits fall short, or the best is poor."""
+        return self._success < 0.3 or bool(self.poor)
+
+    def ended(self, height: float, vote: float) -> Tally:
+        return self._replace(heights=(*self.heights, height), votes=(*self.votes, vote))
+
+    def shifted(self, level: float) -> Tally:
+        shift = level - self.level
+        heights = tuple(height + shift for height in self.heights)
+        return self._replace(heights=heights, level=level, guessed=self.guessed + shift)
+
+    def wants_more(self, modes: int, settings: Settings) -> bool:
+        """Whether, with the fits under way, too few will agree to have met each of so many modes.
+
+        Many fits may agree on a local optimum that has a wide basin. So unless the best fit is as
+        good as the data allow, more are made where some fall short of it.
+        """
+        wanted = settings.agreeing_fits * max(modes, 2) / 2
+        if self.begun >= 4 * settings.thorough_fits * max(modes, 2) / 2:
+            return False
+        expected = self.agreeing + self._success * (self.begun - len(self.heights))
+        return expected < wanted or (self.poor is not False and not self._is_thorough(settings))
+
+    def is_conclusive(self, modes: int, settings: Settings) -> bool:
+        if self.begun >= 1.5 * settings.thorough_fits:
+            return self.agreeing >= 1.5 * modes
+        enough = self.agreeing >= max(settings.fewest_agreeing, 2 * modes)
+        return enough and (not self.poor or self._is_thorough(settings))
+
+    @property
+    def _success(self) -> float:
+        return (self.agreeing + 1) / (len(self.heights) + 1.3)
+
+    def _is_thorough(self, settings: Settings) -> bool:
+        short = np.sum(np.less_equal(self.heights, self.level)) + 8 * bool(self.poor)
+        return bool(self.begun >= min(settings.agreeing_fits + 4 * short, settings.thorough_fits))

@@ -1,0 +1,265 @@
+"""Gaussian-process regression of several outputs, with a metric that is learned from the calls.
+
+The kernel is a rational quadratic, which mixes length scales, plus a linear trend. Its metric is a
+full matrix, so it finds the combinations of parameters that the outputs follow. Each parameter
+with a lower bound enters on a scale between linear and logarithmic. All of this, and the nuggets,
+are what make the outputs most probable.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, optimize
+
+_JITTER = 1e-13  # of the diagonal
+_MOST_TUNED = 600  # calls that the hyperparameters are learned on
+_NEGLIGIBLE = np.array([0.03, 0.1])  # errors: in units of noise, and as a share of a call's misfit
+_LOWEST_LOGS, _HIGHEST_LOGS = np.array([-8.0, -30.0, -45.0]), np.array([10.0, 2.0, -2.0])
+
+
+class Scales(NamedTuple):
+    """From parameters to inputs: `log(x - low + offset)` with a slope of 1 at `centre`."""
+
+    centre: np.ndarray
+    room: np.ndarray  # from `centre` down to the lower bound; infinite if there is none
+    period: np.ndarray  # an angle enters by its sine and its cosine
+    whole: np.ndarray  # a whole number enters rounded, since the model sees it so
+    log_offsets: np.ndarray  # in units of `room`
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        length, wraps = self._length, np.isfinite(self.period)
+        gaps = np.where(self.whole, np.floor(x + 0.5), x) - self.centre
+        t = np.where(np.isfinite(length), length * np.log1p(gaps / length), gaps)
+        if not wraps.any():
+            return t
+        angles = 2 * np.pi * gaps[:, wraps] / self.period[wraps]
+        t[:, wraps] = np.sin(angles)
+        return np.hstack([t, np.cos(angles)])
+
+    def pull_back(self, x: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """From slopes by the inputs to slopes by the parameters."""
+        gaps, wraps, dim = x - self.centre, np.isfinite(self.period), x.shape[1]
+        found = slopes[:, :dim] / (1 + gaps / self._length)
+        if wraps.any():
+            turn = 2 * np.pi / self.period[wraps]
+            angles = turn * gaps[:, wraps]
+            found[:, wraps] = turn * (
+                found[:, wraps] * np.cos(angles) - slopes[:, dim:] * np.sin(angles)
+            )
+        return found
+
+    @property
+    def _length(self) -> np.ndarray:
+        return self.room * (1 + np.exp(self.log_offsets))
+
+
+class Kernel(NamedTuple):
+    scales: Scales
+    metric: np.ndarray  # inputs times this have a length scale of 1
+    whitening: np.ndarray  # and times this, for the trend, a radius of 1 over the posterior
+    logs: np.ndarray  # of the trend's variance, of the nugget, and of its growth with remoteness
+
+    @classmethod
+    def choices(cls, typical: np.ndarray, scales: Scales) -> list[Kernel]:
+        """To start from, given points that show where it must be right."""
+        # Whole numbers keep their spread within a cell, as all points may be in one.
+        t = scales._replace(whole=np.zeros_like(scales.whole))(typical)
+        units = 1 / np.sqrt(t.shape[1]) / (t.std(0) + 1e-300)
+        gaps = (t - t.mean(0)) * units
+        values, axes = np.linalg.eigh(gaps.T @ gaps * t.shape[1] / len(t))
+        whitening = units[:, None] * axes / np.sqrt(np.maximum(values, 1e-10))
+        return [
+            cls(scales, metric / 4, whitening, np.array([0.0, nugget, nugget]))
+            for metric in (np.diag(units), whitening)
+            for nugget in (-12, -22)
+        ]
+
+    def nuggets(self, remoteness: np.ndarray) -> np.ndarray:
+        """A call that fits the data badly need only be predicted to do so."""
+        return np.exp(self.logs[1]) + np.exp(self.logs[2]) * remoteness
+
+    def nearness(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The cube root of the rational quadratic, between two sets of inputs."""
+        return _nearness(a @ self.metric, _lifted(b @ self.metric))
+
+    def between(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        near = self.nearness(a, b)
+        return near * near * near + self.trend(a) @ self.trend(b).T
+
+    def trend(self, t: np.ndarray) -> np.ndarray:
+        return np.exp(self.logs[0] / 2) * np.column_stack([t @ self.whitening, np.ones(len(t))])
+
+    def factor(self, t: np.ndarray, remoteness: np.ndarray) -> np.ndarray:
+        """The lower Cholesky factor of the calls' covariance."""
+        gram = self.between(t, t)
+        diagonal, jitter = np.diag(gram).copy(), _JITTER
+        while jitter < 1e3:
+            np.fill_diagonal(gram, diagonal * (1 + jitter) + self.nuggets(remoteness))
+            factor, failed = linalg.lapack.dpotrf(gram, lower=True)
+            if not failed:
+                return factor
+            jitter *= 30
+        return np.eye(len(t))
+
+    def surprise(self, x: np.ndarray, y: np.ndarray, remoteness: np.ndarray) -> float:
+        """Minus the log marginal likelihood of an average output, with its size profiled out."""
+        factor = self.factor(self.scales(x), remoteness)
+        squares = np.sum(linalg.solve_triangular(factor, y, lower=True, check_finite=False) ** 2)
+        return float(len(x) / 2 * np.log(squares + 1e-300) + np.log(np.diag(factor)).sum())
+
+    def tuned(
+        self, x: np.ndarray, y: np.ndarray, remoteness: np.ndarray, iterations: int
+    ) -> Kernel:
+        """With less `surprise`, and not far from this one. The rows should be in random order."""
+        x, y, remoteness = x[:_MOST_TUNED], y[:_MOST_TUNED], remoteness[:_MOST_TUNED]
+        size, dim = len(self.metric), x.shape[1]
+        # Errors that change nothing are taken for noise, or else the likelihood would chase them.
+        amplitude = np.sum(y * Process.fit(self, x, y, remoteness).coefficients) / len(x)
+        negligible = np.log(_NEGLIGIBLE**2 / (amplitude + 1e-9))
+        lowest = np.clip(np.r_[-np.inf, negligible], _LOWEST_LOGS, _HIGHEST_LOGS)
+        first = self.logs.clip(lowest, _HIGHEST_LOGS)
+        # In these units, a step of one is about as bold in every hyperparameter.
+        units = np.r_[np.full(size * size, 0.5), 0.5, np.full(dim, 3.0), np.full(3, 3.0)]
+
+        def at(flat: np.ndarray) -> tuple[Kernel, np.ndarray]:
+            change, size_, offsets, logs = np.split(flat * units, np.cumsum([size * size, 1, dim]))
+            stretch = np.exp(size_) * (np.eye(size) + change.reshape(size, size))
+            scales = self.scales._replace(
+                log_offsets=(self.scales.log_offsets + offsets).clip(-25, 4)
+            )
+            logs = (first + logs).clip(lowest, _HIGHEST_LOGS)
+            return Kernel(scales, self.metric @ stretch, self.whitening, logs), np.exp(size_)
+
+        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            kernel, size_ = at(flat)
+            value, by_metric, by_offsets, by_logs = kernel._slopes(x, y, remoteness)
+            by_change, by_size = (
+                size_ * self.metric.T @ by_metric,
+                np.sum(by_metric * kernel.metric),
+            )
+            by_logs *= (kernel.logs > lowest) | (by_logs < 0)
+            slopes = units * np.r_[by_change.ravel(), by_size, by_offsets, by_logs]
+            return np.nan_to_num(value + flat @ flat, nan=1e30), np.nan_to_num(slopes + 2 * flat)
+
+        options = {"maxiter": iterations, "maxfun": iterations + 3}
+        found = optimize.minimize(
+            objective, 0 * units, jac=True, method="L-BFGS-B", options=options
+        )
+        return at(found.x)[0]
+
+    def _slopes(
+        self, x: np.ndarray, y: np.ndarray, remoteness: np.ndarray
+    ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+        """The `surprise`, and its slopes by the metric, the offsets and the logs."""
+        t, dim = self.scales(x), x.shape[1]
+        factor = self.factor(t, remoteness)
+        inverse = linalg.lapack.dpotri(factor, lower=True)[0]
+        inverse += np.tril(inverse, -1).T
+        coefficients = linalg.cho_solve((factor, True), y, check_finite=False)
+        squares = np.sum(y * coefficients) + 1e-300
+        by_gram = inverse - len(x) / squares * coefficients @ coefficients.T  # twice the slope
+        pulls, z = by_gram * np.square(np.square(self.nearness(t, t))), t @ self.metric
+        by_z, trend = pulls @ z - pulls.sum(1)[:, None] * z, self.trend(t)
+        by_trend = by_gram @ trend
+        by_t = by_z @ self.metric.T + np.exp(self.logs[0] / 2) * by_trend[:, :-1] @ self.whitening.T
+        moved = self.scales._replace(log_offsets=self.scales.log_offsets + 1e-4)(x)
+        by_logs = np.r_[
+            np.sum(by_trend * trend),
+            np.exp(self.logs[1:]) * (np.diag(by_gram) @ np.c_[np.ones(len(x)), remoteness]),
+        ]
+        value = len(x) / 2 * np.log(squares) + np.log(np.diag(factor)).sum()
+        return value, t.T @ by_z, 1e4 * np.sum(by_t * (moved - t), axis=0)[:dim], by_logs / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """Variances are those of the kernel. The size of the errors is found by leaving calls out."""
+
+    kernel: Kernel
+    inputs: np.ndarray
+    remoteness: np.ndarray
+    coefficients: np.ndarray
+
+    @classmethod
+    def fit(cls, kernel: Kernel, x: np.ndarray, y: np.ndarray, remoteness: np.ndarray) -> Process:
+        factor = kernel.factor(t := kernel.scales(x), remoteness)
+        return cls(kernel, t, remoteness, linalg.cho_solve((factor, True), y, check_finite=False))
+
+    def rotated(self, axes: np.ndarray) -> Process:
+        """Of the outputs `y @ axes`."""
+        return replace(self, coefficients=self.coefficients @ axes)
+
+    def left_out(self) -> tuple[np.ndarray, np.ndarray]:
+        """By how much each call exceeds what the others predict, and the variance of that."""
+        variances = 1 / np.sum(self._whitener**2, axis=1)
+        return self.coefficients * variances[:, None], variances
+
+    def predict(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs, and their variance."""
+        t = self.kernel.scales(x)
+        between, trend = self.kernel.between(t, self.inputs), self.kernel.trend(t)
+        known = linalg.blas.dtrmm(1.0, self._whitener, between.T, trans_a=1)
+        prior = 1 + np.sum(trend**2, axis=1)
+        variance = np.maximum(prior - np.einsum("ij,ij->j", known, known), _JITTER * prior)
+        return between @ self.coefficients, variance + np.exp(self.kernel.logs[1])
+
+    def linearise(self, x: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+        """The outputs; and a function from slopes by them to slopes by the parameters."""
+        kernel, (centres, lifted, linear, level) = self.kernel, self._laid_out
+        t = kernel.scales(x)
+        near = _nearness(z := t @ kernel.metric, lifted)
+        cubed = near * near
+        cubed *= near
+
+        def pull_back(slopes: np.ndarray) -> np.ndarray:
+            pulls = slopes @ self.coefficients.T
+            pulls *= cubed
+            pulls *= near
+            sums = pulls @ centres
+            by_z = sums[:, :-1] - sums[:, -1:] * z
+            return kernel.scales.pull_back(x, by_z @ kernel.metric.T + slopes @ linear.T)
+
+        return cubed @ self.coefficients + t @ linear + level, pull_back
+
+    def most_informative(self, x: np.ndarray, importance: np.ndarray, count: int) -> np.ndarray:
+        """Greedily, the rows whose calls most reduce the variance, summed with `importance`."""
+        t = self.kernel.scales(x)
+        known = self.kernel.between(t, self.inputs) @ self._whitener
+        covariance = np.nan_to_num(self.kernel.between(t, t) - known @ known.T)
+        least = np.exp(self.kernel.logs[1]) + 1e-6 * np.abs(np.diag(covariance)).mean() + 1e-300
+        # Relative to each row's own variance, or else the few least known would take every call.
+        importance = importance / np.sqrt(np.abs(np.diag(covariance)) + least)
+        chosen: list[int] = []
+        for _ in range(count):
+            variance = np.abs(np.diag(covariance)) + least
+            gain = importance @ covariance**2 / variance
+            gain[chosen] = -1
+            chosen.append(best := int(gain.argmax()))
+            covariance -= np.outer(covariance[best], covariance[best] / variance[best])
+        return np.array(chosen, dtype=int)
+
+    @cached_property
+    def _whitener(self) -> np.ndarray:
+        """The inverse of the upper Cholesky factor."""
+        return linalg.lapack.dtrtri(self.kernel.factor(self.inputs, self.remoteness).T)[0]
+
+    @cached_property
+    def _laid_out(self) -> tuple[np.ndarray, ...]:
+        kernel, z = self.kernel, self.inputs @ self.kernel.metric
+        trend = np.exp(kernel.logs[0] / 2) * kernel.trend(self.inputs).T @ self.coefficients
+        return np.c_[z, np.ones(len(z))], _lifted(z), kernel.whitening @ trend[:-1], trend[-1]
+
+
+def _lifted(z: np.ndarray) -> np.ndarray:
+    return np.vstack([-z.T / 3, np.full(len(z), 1 / 6), 1 + np.sum(z * z, axis=1) / 6])
+
+
+def _nearness(z: np.ndarray, lifted: np.ndarray) -> np.ndarray:
+    """1 / (1 + r**2 / 6), with the distances from one product of matrices."""
+    near = np.column_stack([z, np.einsum("ij,ij->i", z, z), np.ones(len(z))]) @ lifted
+    return np.reciprocal(near, out=near)

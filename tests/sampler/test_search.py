@@ -1,0 +1,156 @@
+"""From the priors alone: modes that no guess points to, and mass that a surrogate could miss."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sampler.truth import assert_evidence, normal, sample, z_score
+from scipy import special, stats
+
+import leapfit
+from leapfit.likelihoods import Normal
+
+TIMES = np.sort(np.random.default_rng(0).uniform(0, 6, 25))
+WAVE = np.sin(2.3 * TIMES) + 0.2 * np.random.default_rng(1).normal(size=25)
+
+
+def assert_share(inside, expected):
+    assert abs(z_score(inside, expected)) < 4 < abs(z_score(inside, 1.5 * expected))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("guess", [None, [9.6]])
+def test_a_frequency_among_its_side_lobes(seed, guess):
+    def log_prob(x):
+        return normal((WAVE - np.sin(x[0] * TIMES)) / 0.2)
+
+    result = sample(log_prob, guess, priors={"rate": (0.1, 12)}, seed=seed, ess=100)
+    grid = np.linspace(0.1, 12, 20_000)
+    mean = special.softmax([log_prob([each]) for each in grid]) @ grid
+    assert result.converged
+    assert mean == pytest.approx(2.3, abs=0.05)
+    assert abs(z_score(result.draws[..., 0], mean)) < 4
+
+
+def test_staying_near_a_guess_is_said_in_the_summary_and_the_evidence():
+    def log_prob(x):
+        return np.logaddexp(normal(x - 30), normal(x + 30))
+
+    near = sample(log_prob, [30.0], bounds=[(-50, 50)], multimodal=False, ess=100)
+    no_box = sample(log_prob, [30.0], ess=100)
+    searched = sample(log_prob, [30.0], bounds=[(-50, 50)], ess=100)
+    for result, is_whole in (near, False), (no_box, False), (searched, True):
+        text = " ".join(result.summary().split())
+        assert ("Only the region near the guess" in text) != is_whole
+        assert ("only the modes that were found" in text) != is_whole
+        assert_evidence(result, math.log(2 * math.pi) / 2 + is_whole * math.log(2))
+
+
+def test_eight_equal_modes_in_a_cube():
+    def log_prob(x):
+        return normal((np.abs(x) - 3) / 0.3)
+
+    result = sample(log_prob, None, prior_transform=lambda u: 12 * u - 6, names=list("abc"))
+    assert result.converged
+    assert "Found 8 modes" in result.summary()
+    assert_evidence(result, 3 * math.log(2 * 0.3 * math.sqrt(2 * math.pi) / 12))
+
+
+def squared(x):
+    return np.array([x[0] ** 2, x[1]])
+
+
+def mirrored(form, datum, low=-5, **options):
+    likelihood, priors = Normal([datum, 1.0], sd=0.1), {"a": (low, 5), "b": (-5, 5)}
+    if form == "simulator":
+        return sample(likelihood, None, priors=priors, simulator=squared, **options)
+    return sample(lambda x: likelihood(x, squared(x)), None, priors=priors, **options)
+
+
+@pytest.mark.parametrize("form", ["simulator", "function"])
+def test_a_warm_start_keeps_both_modes_and_finds_one_that_the_prior_now_allows(form):
+    both, one = mirrored(form, 4.0, ess=200), mirrored(form, 4.0, low=0, ess=200)
+    for earlier, search in (both, None), (both, False), (one, None):
+        result = mirrored(form, 4.05, warm_start=earlier, multimodal=search, ess=300)
+        assert result.converged
+        assert_share(result.draws[..., 0] > 0, 0.5)
+        assert (np.diff(result.draws[..., 0] > 0).sum(1) > 0).all()  # every chain jumps
+
+
+@pytest.mark.parametrize(("dim", "approximate"), [(2, False), (6, False), (6, True)])
+def test_a_wide_half_under_a_narrow_peak(dim, approximate):
+    def log_prob(x):
+        return np.logaddexp(normal(x), normal(x / 5) - dim * math.log(5))
+
+    result = sample(
+        log_prob,
+        np.ones(dim),
+        approximate=approximate,
+        ess=300,
+        max_evals=1_500 if approximate else 14_000,
+    )
+    edge = 5 * dim
+    outside = (stats.chi2.sf(edge, dim) + stats.chi2.sf(edge / 25, dim)) / 2
+    assert result.converged or approximate
+    if result.converged:
+        assert_share(np.sum(result.draws**2, axis=-1) > edge, outside)
+
+
+@pytest.mark.parametrize("edge", [0.0, -2.2])
+def test_approximate_draws_at_a_wall_do_not_converge(edge):
+    def log_prob(x):
+        return normal(x) if x[0] > edge else -np.inf
+
+    result = sample(log_prob, [1.0, 1.0], approximate=True, ess=100)
+    assert not result.converged
+    assert "some draws may be impossible" in " ".join(result.reasons)
+
+
+def test_the_outer_tails_of_an_approximate_enzyme_fit():
+    """NIST's MGH09. Exact draws are the truth."""
+    table = json.loads((Path(__file__).parents[2] / "benchmarks/data/nist.json").read_text())
+    t, y = np.array(table["MGH09"]["x"]), np.array(table["MGH09"]["y"])
+    problem = {
+        "simulator": lambda b: b[0] * (t * t + t * b[1]) / (t * t + t * b[2] + b[3]),
+        "priors": {
+            "a": (0, 1),
+            "b": (0, 5),
+            "c": (0, 5),
+            "d": (0, 5),
+            "sd": stats.loguniform(1e-3, 0.1),
+        },
+        "slow": list("abcd"),
+        "ess": 600,
+    }
+    exact, rough = (
+        sample(Normal(y, sd="sd"), None, approximate=flag, **problem) for flag in (False, True)
+    )
+    assert exact.converged
+    assert rough.converged
+    low, high = np.quantile(exact.draws, [0.025, 0.975], axis=(0, 1))
+    shares = np.array([(rough.draws < low).mean((0, 1)), (rough.draws > high).mean((0, 1))])
+    assert np.abs(shares - 0.025).max() < 3.5 * math.sqrt(0.025 * (1 / exact.ess + 1 / rough.ess))
+
+
+def test_a_search_that_the_budget_cuts_short_denies_convergence():
+    def log_prob(x):
+        return normal(x) + 8 * np.cos(4 * x).sum()
+
+    result = sample(log_prob, None, bounds=[(-20, 20)] * 4, max_evals=1_500, ess=50)
+    assert not result.converged
+    assert "search for modes was inconclusive" in " ".join(result.reasons)
+
+
+def test_a_stored_run_near_a_guess_goes_on_to_search(tmp_path):
+    def log_prob(x):
+        return np.logaddexp(normal(x - 30), normal(x + 30))
+
+    options = {"bounds": [(-50, 50)], "store": tmp_path / "run.db", "ess": 200}
+    near = sample(log_prob, [30.0], multimodal=False, **options)
+    whole = sample(log_prob, [30.0], **options)
+    assert (near.draws > 0).all()
+    assert whole.converged
+    assert_share(whole.draws[..., 0] > 0, 0.5)
+    assert len(leapfit.load(options["store"]).calls()) == whole.n_evals > near.n_evals
