@@ -38,7 +38,7 @@ def test_the_notebook():
     for seed in range(4):
         seen = np.random.default_rng(seed).normal(2, 1, (200, 2))
         lite = KernelLite(samples=seen, bandwidth=1, regulariser=1, step_size=0.1, steps=10)
-        result = sample(mixture, [2, 2], lite, ess=math.inf, max_evals=6000, seed=seed)
+        result = sample(mixture, [2, 2], lite, ess=math.inf, max_evals=15_000, seed=seed)
         acceptances.append(result.acceptance)
         shares.append(np.mean(result.draws.sum(-1) < 0))
     # Over sets of samples, one chain's acceptance has a standard deviation of 0.07.

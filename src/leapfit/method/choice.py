@@ -53,7 +53,7 @@ def choose_goal(surrogate: Any, approximate: bool) -> Goal:
         return Exact()
     from .draw.kernel_hmc import KernelHMC  # needs JAX
 
-    return Exact(partial(KernelHMC.begin, _kernel_settings(surrogate)))
+    return Exact(partial(KernelHMC.begin, _kernel_settings(surrogate)), proposes=False)
 
 
 def is_kernel_hmc(surrogate: Any) -> bool:

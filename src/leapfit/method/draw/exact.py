@@ -22,6 +22,7 @@ _FIRST_CALLS = 480  # the first round measures the ESS of a call, which plans th
 @dataclass(frozen=True)
 class Exact:
     begin_chains: BeginChains = Paths.begin
+    proposes: bool = True  # if the chains have their own moves, a better surrogate saves no call
     draws, is_exact = Sampling, True
 
     def search_share(self, context: Context) -> float:
@@ -49,7 +50,7 @@ class Exact:
             return False
         needed = min(_sampling_calls(state, trial.acceptance, context), context.calls_left)
         saved = context.settings.refit_gain * (1 - trial.acceptance) * needed
-        saved *= state.proposal.surrogate.improves
+        saved *= self.proposes and state.proposal.surrogate.improves
         return saved < max(_usual_round(state, context), 2 * MEASURING_CALLS)
 
     def is_out_of_calls(self, state: Learning, context: Context) -> bool:
