@@ -28,7 +28,8 @@ _LOG_DENSITY = re.compile(
     r"|chi2(__.*)?|.+__",
     re.IGNORECASE,
 )
-_COUNTERS, _WEIGHTS = {"chain", "draw", "walker", "step", "iteration"}, {"weight", "weights"}
+_COUNTERS = {"chain", "draw", "walker", "step", "iteration", "unconverged", "approximate"}
+_WEIGHTS = {"weight", "weights"}
 
 
 class Choice(NamedTuple):
