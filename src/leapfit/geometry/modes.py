@@ -45,6 +45,11 @@ class Whitening(NamedTuple):
         inverse = np.linalg.inv(shape) / spread
         return cls(centre, root, inverse, log_volume, angles, space.period[angles])
 
+    @property
+    def slenderness(self) -> np.ndarray:
+        """Each coordinate's spread, over its spread with the others held still."""
+        return np.linalg.norm(self.root, axis=1) * np.linalg.norm(self.inverse, axis=0)
+
     @classmethod
     def fit(cls, space: Space, u: np.ndarray) -> Whitening:
         """Of rows that are many more than the parameters, and vary in each."""

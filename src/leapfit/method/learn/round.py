@@ -35,8 +35,7 @@ def begin_learning(
     if findings.first_spread is None:
         # A parameter that changes nothing has, in effect, spread without end already. So has a
         # ridge that is longer for its width than a covariance in floating point can hold.
-        first = geometry.whitenings[0]
-        length = np.linalg.norm(first.root, axis=1) * np.linalg.norm(first.inverse, axis=0)
+        length = geometry.whitenings[0].slenderness
         first_spread = np.where(modes[0].endless | (length > 1e9), 0, geometry.spread(pool))
         findings = findings._replace(first_spread=first_spread)
     data = _data(context, goal, findings, gaussian_relevance(0, space.dim), pool, None)

@@ -16,6 +16,8 @@ from ..context import Asking, Context
 from ..goal import Goal
 from ..state import Learning, Trial
 
+_THIN = 20.0  # a ridge's length over its width
+
 
 def put_on_trial(state: Learning, size: int, context: Context, goal: Goal) -> Asking[Trial]:
     """With `size` calls. A second batch completes the checks, if this surrogate may be the last."""
@@ -35,17 +37,20 @@ def put_on_trial(state: Learning, size: int, context: Context, goal: Goal) -> As
     x = proposal.draw(more, context.rng)
     ids, last = yield from make_checks(proposal, [tips] * complete, x, ids, noise, context)
     trial = _measured(state, Trial(np.r_[trial.ids, ids], 0, 0, 0, found + last, complete), context)
-    return (yield from _with_ridges(state, trial, context)) if complete else trial
+    return (yield from _with_ridges(state, trial, context, goal)) if complete else trial
 
 
-def _with_ridges(state: Learning, trial: Trial, context: Context) -> Asking[Trial]:
+def _with_ridges(state: Learning, trial: Trial, context: Context, goal: Goal) -> Asking[Trial]:
     """True calls along the ridges overrule tips that cannot tell whether they have ended.
 
     Tips may pass where a straightening stops holding, and may keep falling into a network's holes.
     """
     *others, tips = trial.checks
     if tips.passed:
-        is_unsure = state.proposal.geometry.transform.ridge_axis is not None
+        geometry = state.proposal.geometry
+        # The few calls of approximate draws may leave a thin ridge at a slant that no tip can see.
+        is_thin = max(each.slenderness.max() for each in geometry.whitenings) > _THIN
+        is_unsure = geometry.transform.ridge_axis is not None or (is_thin and not goal.is_exact)
     else:
         is_unsure = tips.code == LOST_RIDGE and state.outrun + 1 >= context.settings.stubborn_rounds
     if not (context.parts.pursue and is_unsure and all(each.passed for each in others)):
