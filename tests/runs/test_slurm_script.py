@@ -51,8 +51,8 @@ def test_the_job_requeues_itself_and_then_finishes(tmp_path):
 
     assert start().wait(300) == 0
     assert (lines(tmp_path / "requests"), lines(tmp_path / "finished")) == (["requeue 7"], ["True"])
-    # Two calls are outside the store: the one that was cut off, and the check.
-    assert leapfit.load(tmp_path / "run.db").n_evals == len(lines(tmp_path / "calls")) - 2
+    # Three calls are outside the store: the one that was cut off, and a check of each stored one.
+    assert leapfit.load(tmp_path / "run.db").n_evals == len(lines(tmp_path / "calls")) - 3
 
 
 def test_without_requeueing_the_job_submits_the_user_s_file_and_not_the_spool_s(tmp_path):
