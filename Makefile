@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-floors lint papers bench
+.PHONY: demo test test-floors lint docs tutorials papers bench
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/lynx_and_hare.py demo-output
@@ -26,6 +26,13 @@ lint: $(VENV)/has-lint $(VENV)/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(VENV)/has-docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . site
+
+# Runs the pages that show printed output, and writes that output and their pictures into docs/.
+tutorials: $(VENV)/has-test
+	$(BIN)/python tests/manual/pages.py $(PAGES)
 
 papers: $(VENV)/has-papers
 	$(BIN)/python -m benchmarks.papers

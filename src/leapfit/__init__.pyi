@@ -26,3 +26,5 @@ from .run.load import load as load
 from .run.sample import sample as sample
 from .surrogates.kernel.settings import KernelFinite as KernelFinite
 from .surrogates.kernel.settings import KernelLite as KernelLite
+
+__version__: str
