@@ -26,10 +26,17 @@ class Part:
         self.present = np.flatnonzero(~np.isnan(self.values))
         self._has_gaps = len(self.present) < self.values.size
 
-    def select(self, outputs: Any) -> np.ndarray:
+    @property
+    def series(self) -> np.ndarray:
+        """A row of flat places for each run of neighbours: down a table, or the longest axis."""
+        places = np.atleast_1d(np.arange(self.values.size).reshape(self.shape))
+        along = 0 if self.columns else int(np.argmax(places.shape))
+        return np.moveaxis(places, along, -1).reshape(-1, max(places.shape[along], 1))
+
+    def select(self, outputs: Any, gaps: bool = False) -> np.ndarray:
         if type(outputs) is not np.ndarray or outputs.shape != self.shape or outputs.dtype != float:
             outputs = self._matched(outputs)
-        return outputs.take(self.present) if self._has_gaps else outputs.ravel()
+        return outputs.take(self.present) if self._has_gaps and not gaps else outputs.ravel()
 
     def in_order(self, outputs: Any, axes: Any) -> Any:
         """An array, or a dict of the columns of a table."""
@@ -84,7 +91,7 @@ class Part:
         return array
 
     def spread(self, setting: Any, name: str) -> np.ndarray:
-        """A number or a name for each datum that is present."""
+        """A number or a name for each place, with a datum or without."""
         name += self.suffix
         if self.columns and hasattr(setting, "keys") and set(setting.keys()) == set(self.columns):
             columns = [self._objects(setting[key], name) for key in self.columns]
@@ -102,7 +109,7 @@ class Part:
             array = np.array(setting, dtype=object)
             if array.squeeze().shape == self.values.squeeze().shape:
                 array = array.reshape(self.shape)
-            return np.broadcast_to(array, self.shape).take(self.present)
+            return np.broadcast_to(array, self.shape).ravel()
         except ValueError:
             raise InputError(
                 f"{name} does not fit data of the shape {self.shape}. Give one value, an array of "
@@ -127,7 +134,10 @@ class Part:
 
 
 class Data:
-    """An array or a dict of arrays. `observed` holds the numbers that are not NaN."""
+    """An array or a dict of arrays, whose `size` places are numbered through all of them.
+
+    `observed` holds the numbers that are not NaN, and `present` their places.
+    """
 
     def __init__(self, data: Any) -> None:
         self.is_dict = isinstance(data, Mapping)
@@ -135,15 +145,28 @@ class Data:
         self.parts = {key: Part(values, key) for key, values in items}
         if not any(len(part.present) for part in self.parts.values()):
             raise InputError("The data are empty, or all NaN. Give at least one number.")
-        self.observed = np.concatenate([p.values.take(p.present) for p in self.parts.values()])
+        flat = np.concatenate([part.values.ravel() for part in self.parts.values()])
+        self.size, self.present = len(flat), np.flatnonzero(~np.isnan(flat))
+        self.observed = flat[self.present]
 
-    def select(self, outputs: Any) -> np.ndarray:
-        """The outputs that go with `observed`."""
+    def split(self, flat: np.ndarray) -> dict[Any, np.ndarray]:
+        """From an entry for each place to an array for each part."""
+        ends = np.cumsum([part.values.size for part in self.parts.values()])
+        pieces = zip(self.parts.items(), np.split(flat, ends[:-1]), strict=True)
+        return {key: piece.reshape(part.shape) for (key, part), piece in pieces}
+
+    def series(self) -> dict[Any, np.ndarray]:
+        """The `series` of each part, as places among all the data."""
+        places = self.split(np.arange(self.size))
+        return {key: places[key].ravel()[part.series] for key, part in self.parts.items()}
+
+    def select(self, outputs: Any, gaps: bool = False) -> np.ndarray:
+        """The outputs that go with `observed`; or with `gaps`, those of every place."""
         if not self.is_dict:
-            return self.parts[None].select(outputs)
+            return self.parts[None].select(outputs, gaps)
         if type(outputs) is not dict or not self.parts.keys() <= outputs.keys():
             _check_keys(list(self.parts), outputs)
-        return np.concatenate([part.select(outputs[key]) for key, part in self.parts.items()])
+        return np.concatenate([part.select(outputs[key], gaps) for key, part in self.parts.items()])
 
     def in_order(self, outputs: Any, axes: Any) -> Any:
         if not self.is_dict:
