@@ -59,6 +59,7 @@ class Calls:
         self.failures: dict[int, Failure] = {}
         self.outputs: Outputs | None = None  # of a simulator
         self.data: Any = None  # that a ready likelihood compared them with: an array or a dict
+        self.statement: dict[str, Any] = {}  # of the likelihood and the priors, for the results
 
     def __len__(self) -> int:
         return self._length
@@ -137,7 +138,7 @@ class Calls:
         taken._rows, taken._length = self.rows[ids], len(ids)
         taken.n_evals = int(taken.rows["called"].sum())
         taken.outputs = self.outputs and self.outputs.take(ids)
-        taken.data = self.data
+        taken.data, taken.statement = self.data, self.statement
         for old, new in (self.blobs, taken.blobs), (self.failures, taken.failures):
             if old:
                 new.update((i, old[id]) for i, id in enumerate(ids.tolist()) if id in old)

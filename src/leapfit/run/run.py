@@ -32,6 +32,7 @@ from ..results.verdict import judge
 from .earlier import earlier_run
 from .ending import conclude, in_user_units
 from .parts import InCoordinates
+from .statement import statement_of
 
 _RECENT_CALLS, _FEWEST_CALLS, _MOST_FAILING = 200, 40, 0.9
 # Points that log_prior rules out cost no call, so the budget alone would not end such a run.
@@ -44,7 +45,7 @@ class Model(NamedTuple):
     log_prior: Callable[[np.ndarray], float] | None = None
     comparison: Comparison | None = None  # if the slow function is a simulator
     surrogate: Any = None
-    warm_start: Result | None = None
+    warm_start: Any = None  # a result, or the points and answers of runs made elsewhere
     prior: Prior | None = None  # if the problem has coordinates of its own
     faults: Callable[[np.ndarray], tuple[str, ...]] | None = None  # of draws in the user's units
 
@@ -77,6 +78,7 @@ class Run:
         self._settings = settings.current()
         self.calls = Calls(problem.space.dim, problem.coordinates)
         self.calls.data = model.comparison and model.comparison.data
+        self.calls.statement = statement_of(problem, model.prior, model.log_prior, model.comparison)
         self.state: State = Unstarted(Findings())
         self.report = Report.empty(problem.chains)
         self.verdict = judge(problem.space, self.calls, self.report, limits.ess)

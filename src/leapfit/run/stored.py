@@ -117,7 +117,7 @@ class StoredRun(Run):
         return super()._log_q()
 
     def _take_up(self, saved: Saved) -> None:
-        saved.calls.data = self.calls.data
+        saved.calls.data, saved.calls.statement = self.calls.data, self.calls.statement
         self.calls, self.report = saved.calls, saved.progress.report
         self.verdict = Verdict(**saved.progress.verdict)
 

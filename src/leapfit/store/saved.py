@@ -95,6 +95,7 @@ def read_from(connection: sqlite3.Connection, path: Path, to_resume: bool) -> Sa
         problem, progress = _problem(bodies["problem"]), _progress(bodies["progress"])
         calls = from_rows(rows, problem.space.dim, progress.settled, problem.coordinates)
         calls.data = codec.loads(bodies["data"]) if "data" in bodies else None
+        calls.statement = codec.loads(bodies["statement"]) if "statement" in bodies else {}
         model = codec.loads(bodies["model"]) if "model" in bodies else {}
         renumberings = int(bodies.get("renumberings", 0))
     calls.outputs = outputs

@@ -68,6 +68,7 @@ class Store:
         self._layout = outputs.layout if outputs else None
         self.renumberings = self.saved.renumberings if self.saved else 0
         self._data: object = None  # as last written
+        self._statement: object = None  # likewise
 
     def add(self, calls: Calls, ids: Sequence[int]) -> None:
         with self._transaction():
@@ -93,6 +94,8 @@ class Store:
             documents["model"] = codec.dumps(model)
         if calls.data is not self._data:
             documents["data"] = codec.dumps(calls.data)
+        if calls.statement is not self._statement:
+            documents["statement"] = codec.dumps(calls.statement)
         ids = np.arange(self._settled, progress.settled)
         with self._transaction():
             if renumbered:
@@ -104,6 +107,7 @@ class Store:
             self._insert(calls, ids.tolist())
             self._write(documents)
         self._settled, self._data, self._layout = progress.settled, calls.data, _layout_of(calls)
+        self._statement = calls.statement
 
     def describe_model(self, model: dict[str, Any]) -> None:
         with self._transaction():
