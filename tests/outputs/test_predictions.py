@@ -57,7 +57,7 @@ def test_outputs_index_as_an_array_does(result):
 def test_arviz_and_netcdf_get_the_outputs_and_the_data(result, tmp_path):
     result.export(tmp_path / "run.nc")
     for tree in result.to_arviz(), arviz.from_netcdf(tmp_path / "run.nc"):
-        simulated = tree["posterior_predictive"]
+        simulated = tree["outputs"]
         assert simulated["line"].dims == ("chain", "draw", *tree["observed_data"]["line"].dims)
         np.testing.assert_array_equal(tree["observed_data"]["line"], DATA)
         np.testing.assert_array_equal(simulated["line"][2, [3, 1]][0], line(result.draws[2, 3]))
@@ -69,7 +69,7 @@ def test_the_bands_are_the_quantiles_and_the_residuals_are_from_the_median():
     figure = make_result(simulator=line, data=DATA).plot_predictions(x=TIMES)
     above, below = figure.axes
     sd = np.sqrt(1 + 1.6 * TIMES + TIMES**2)
-    for name, tail in ("68%", 0.16), ("95%", 0.025):
+    for name, tail in ("outputs, 68%", 0.16), ("outputs, 95%", 0.025):
         x, y = drawn(above, name).T
         z = stats.norm.isf(tail)
         error = np.sqrt(tail * (1 - tail) / 1000) / stats.norm.pdf(z)

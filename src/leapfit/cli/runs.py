@@ -12,7 +12,10 @@ from ..core.errors import InputError, NotConvergedWarning
 from ..core.evidence import normalised_evidence
 from ..plots.summary import Digest, Summary, format_rows
 from ..results.exports import files, tables
+from ..results.learned import learned, lessons
+from ..results.misfit import misfits
 from ..results.quantities import quantities
+from ..results.replicates import terms_of
 from ..results.result import Result
 from ..results.summary import statistics
 from ..run.load import load
@@ -134,12 +137,15 @@ def _facts(result: Result) -> dict[str, Any]:
     if result.draws.size:
         found = quantities(record)
         rows = by_parameter(found.space.names, statistics(found))
+        for row, bits in zip(rows, learned(record).tolist(), strict=False):
+            row["learned"] = bits
+    fit = misfits(record, terms) if (terms := terms_of(record)) else None
     return {
         "converged": result.converged,
         "exact": result.exact,
         "surrogate_error": result.surrogate_error,
         "reasons": list(map(in_command_terms, result.reasons)),
-        "notes": list(map(in_command_terms, record.notes)),
+        "notes": list(map(in_command_terms, [*lessons(record), *record.notes])),
         "n_evals": result.n_evals,
         "ess": result.ess,
         "acceptance": result.acceptance,
@@ -149,6 +155,7 @@ def _facts(result: Result) -> dict[str, Any]:
         "normalised_log_evidence": normalised_evidence(
             result.log_evidence, result.prior_is, record.space
         ),
+        "fit": fit and [each._asdict() for each in fit],
         "failures": dict(Counter(failure.kind for failure in result.failures)),
         "parameters": rows[:count],
         "derived": rows[count:],

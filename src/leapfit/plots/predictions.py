@@ -1,4 +1,4 @@
-"""Bands of a simulator's outputs over the data, with the residuals below."""
+"""Bands of a simulator's outputs and of new data, over the data, with the residuals below."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from .canvas import BLUE, is_narrow, label, sized
+from .canvas import BLUE, ORANGE, is_narrow, label, sized
 
 LEVELS = (0.025, 0.16, 0.5, 0.84, 0.975)
 _FEWEST_FOR_A_LINE = 5
@@ -26,6 +26,7 @@ class Curve(NamedTuple):
     data: np.ndarray  # NaN where there is none
     is_indexed: bool  # x only counts the points
     note: str
+    noisy: np.ndarray  # the first and the last of LEVELS for new data. NaN where not known
 
 
 def bands(
@@ -40,10 +41,10 @@ def bands(
             row, column = 2 * (k // columns), k % columns
             has_data = not np.isnan(curve.data).all()
             axes = lowest = figure.add_subplot(grid[row : row + 2 - has_data, column])
-            values = np.r_[curve.quantiles.ravel(), curve.data]
+            values = np.r_[curve.quantiles.ravel(), curve.data, curve.noisy.ravel()]
             values = values[np.isfinite(values)]
             is_log = bool(len(values)) and 0 < _LOG_RANGE * values.min() < values.max()
-            _show(axes, curve.x, curve.quantiles, curve.data, is_log, font)
+            _show(axes, curve, is_log, font)
             label(axes.yaxis, curve.label, 30)
             axes.set_title(curve.note, loc="right", fontsize=0.85 * font, pad=3)
             if has_data:
@@ -61,7 +62,8 @@ def bands(
             for handle, name in zip(*axes.get_legend_handles_labels(), strict=True):
                 entries.setdefault(name, handle)
         figure.legend(
-            entries.values(), entries, loc="outside upper center", ncols=4, frameon=False,
+            entries.values(), entries, loc="outside upper center", frameon=False,
+            ncols=2 if is_narrow(size) else 5,
             title=". ".join(title) or None, columnspacing=1, handlelength=1.4,
         )  # fmt: skip
         figure.align_ylabels()
@@ -69,24 +71,28 @@ def bands(
 
 def _residuals(axes: Axes, curve: Curve, is_log: bool, font: float) -> None:
     median = curve.quantiles[len(LEVELS) // 2]
-    if is_log:
-        quantiles, data = np.log(curve.quantiles / median), np.log(curve.data / median)
-    else:
-        quantiles, data = curve.quantiles - median, curve.data - median
-    _show(axes, curve.x, quantiles, data, False, font)
+    quantiles, data, noisy = (
+        np.log(each / median) if is_log else each - median
+        for each in (curve.quantiles, curve.data, curve.noisy)
+    )
+    _show(axes, curve._replace(quantiles=quantiles, data=data, noisy=noisy), False, font)
     axes.set_ylabel("log residual" if is_log else "residual")
 
 
-def _show(
-    axes: Axes, x: np.ndarray, quantiles: np.ndarray, data: np.ndarray, is_log: bool, font: float
-) -> None:
-    least, low, median, high, most = quantiles
+def _show(axes: Axes, curve: Curve, is_log: bool, font: float) -> None:
+    x, data, (least, low, median, high, most) = curve.x, curve.data, curve.quantiles
     is_line = len(x) >= _FEWEST_FOR_A_LINE and x.dtype.kind in "iufM"
-    for ends, alpha, name in ((least, most), 0.18, "95%"), ((low, high), 0.4, "68%"):
+    for ends, color, alpha, name in (
+        (curve.noisy, ORANGE, 0.25, "new data, 95%"),
+        ((least, most), BLUE, 0.25, "outputs, 95%"),
+        ((low, high), BLUE, 0.45, "outputs, 68%"),
+    ):
+        if not np.isfinite(ends).any():
+            continue
         if is_line:
-            axes.fill_between(x, *ends, color=BLUE, alpha=alpha, linewidth=0, label=name)
+            axes.fill_between(x, *ends, color=color, alpha=alpha, linewidth=0, label=name)
         else:
-            axes.vlines(x, *ends, color=BLUE, alpha=alpha, linewidth=font, label=name)
+            axes.vlines(x, *ends, color=color, alpha=alpha, linewidth=font, label=name)
     style = "-" if is_line else "_"
     axes.plot(x, median, style, color=BLUE, linewidth=font / 10, markersize=font, label="median")
     if count := np.isfinite(data).sum():

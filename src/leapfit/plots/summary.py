@@ -32,9 +32,13 @@ class Digest(NamedTuple):
     headings: Sequence[str]
     rows: Sequence[Sequence[str]]  # each begins with a name
     notes: Sequence[str]
+    fit: str = ""  # the headline of the check of the fit, if there is one
+    misfits: Sequence[str] = ()
 
     def text(self) -> Summary:
         lines = [self.headline, *map(_bullet, self.reasons)]
+        if self.fit:
+            lines += [self.fit, *map(_bullet, self.misfits)]
         if self.rows:
             lines += ["", _table(self.headings, self.rows), ""]
         return Summary("\n".join([*lines, *map(_bullet, self.notes)]).rstrip())

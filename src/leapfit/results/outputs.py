@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,6 +17,12 @@ MOST_IN_MEMORY = 2**24  # numbers, at all the draws together
 _BLOCK = 2**22
 
 
+class Table(Protocol):
+    """Flat rows by their ids, as `Outputs` has them."""
+
+    def read(self, ids: Any, first: int = 0, end: int | None = None) -> np.ndarray: ...
+
+
 class LazyOutputs:
     """An array of shape (chains, draws, ...) that stays on disk.
 
@@ -26,7 +32,7 @@ class LazyOutputs:
 
     dtype = np.dtype(float)
 
-    def __init__(self, table: Outputs, ids: np.ndarray, columns: np.ndarray) -> None:
+    def __init__(self, table: Table, ids: np.ndarray, columns: np.ndarray) -> None:
         """`columns` has the shape of one draw's outputs, and holds their places in a flat row."""
         self._table, self._ids, self._columns = table, ids, columns
         self.shape: tuple[int, ...] = ids.shape + columns.shape
@@ -77,16 +83,21 @@ class LazyOutputs:
 
 def at_draws(run: RunRecord) -> Any:
     """An array, or a dict of them. None without a simulator."""
-    table, ids = run.calls.outputs, run.report.draws
-    if table is None:
+    if (table := run.calls.outputs) is None:
         return None
-    layout = table.layout
-    if ids.size * layout.size <= MOST_IN_MEMORY:
-        return layout.unflatten(table.read(ids))
-    columns = layout.unflatten(np.arange(layout.size))
-    if layout.keys is None:
-        return LazyOutputs(table, ids, columns)
-    return {key: LazyOutputs(table, ids, each) for key, each in columns.items()}
+    return arranged(table, run.report.draws, table.layout.unflatten(np.arange(table.layout.size)))
+
+
+def arranged(table: Table, ids: np.ndarray, columns: Any) -> Any:
+    """These `columns` of the rows `ids`: an array, or a dict of them if `columns` is one."""
+    parts = columns if isinstance(columns, dict) else {None: columns}
+    width = max(each.max(initial=0) for each in parts.values()) + 1
+    if ids.size * width <= MOST_IN_MEMORY:
+        rows = table.read(ids, 0, width)
+        arrays: dict[Any, Any] = {key: rows.take(each, axis=-1) for key, each in parts.items()}
+    else:
+        arrays = {key: LazyOutputs(table, ids, each) for key, each in parts.items()}
+    return arrays if isinstance(columns, dict) else arrays[None]
 
 
 def observed(table: Outputs, data: Any) -> np.ndarray:

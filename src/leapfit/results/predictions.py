@@ -10,16 +10,17 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..core.errors import InputError
-from ..core.outputs import Outputs
 from ..likelihoods._data import Data
 from ..plots.canvas import thinned
 from ..plots.predictions import LEVELS, Curve, bands
-from .outputs import observed
+from .outputs import Table, observed
 from .record import RunRecord
+from .replicates import replicates, terms_of
 from .summary import caveat
 
 _MOST_CURVES, _MOST_SERIES = 12, 6  # in a picture; in one array, past which it is shown flat
 _MOST_DRAWS, _MOST_POINTS = 1000, 2000  # of each curve
+_FEWEST_DRAWS, _MOST_NUMBERS = 100, 50_000_000  # of new data, which are drawn a whole row at a time
 
 
 class _Series(NamedTuple):
@@ -66,8 +67,21 @@ def predictions(
     most = _MOST_CURVES if keys is None else len(series)
     title = [f"{most} of {len(series)} curves"] * (len(series) > most)
     title += [f"These draws are {caveat(run)}"] * bool(caveat(run))
-    ids = thinned(run.report.draws.ravel(), _MOST_DRAWS)
-    bands(figure, [_curve(each, table, ids, measured) for each in series[:most]], title, size)
+    series = series[:most]
+    shown = [_shown(each, measured) for each in series]
+    columns = [each.columns[points] for each, points in zip(series, shown, strict=True)]
+    outputs = _quantiles(table, thinned(run.report.draws.ravel(), _MOST_DRAWS), columns)
+    noisy = [np.full_like(each, math.nan) for each in outputs]
+    if terms := terms_of(run):
+        count = int(np.clip(_MOST_NUMBERS // table.layout.size, _FEWEST_DRAWS, 2 * _MOST_DRAWS))
+        draws = thinned(np.arange(max(run.log_prob.size, count)), count)
+        noisy = _quantiles(replicates(run, terms, 0), draws, columns)
+    curves = []
+    for (label, all_, own), points, plain, new in zip(series, shown, outputs, noisy, strict=True):
+        note = f"{len(points):,} of {len(all_):,} points" * (len(points) < len(all_))
+        along, seen = points if own is None else own[points], measured[all_[points]]
+        curves.append(Curve(label, along, plain, seen, own is None, note, new[[0, -1]]))
+    bands(figure, curves, title, size)
 
 
 def _chosen(parts: dict[Any, np.ndarray], keys: Any, measured: np.ndarray) -> list[Any]:
@@ -98,17 +112,20 @@ def _series(
         yield _Series(str(label), line, x if x is not None and x.shape == line.shape else None)
 
 
-def _curve(series: _Series, table: Outputs, ids: np.ndarray, measured: np.ndarray) -> Curve:
-    label, columns, x = series
-    data, count = measured[columns], len(columns)
-    shown = np.union1d(*(
-        thinned(np.flatnonzero(part), _MOST_POINTS) for part in (np.isnan(data), ~np.isnan(data))
-    ))  # fmt: skip
-    if x is not None and x.dtype.kind in "iufM":
-        shown = shown[np.argsort(x[shown], kind="stable")]
-    first, end = columns.min(), columns.max() + 1
-    values = np.array([table.read(id, first, end)[columns[shown] - first] for id in ids])
+def _shown(series: _Series, measured: np.ndarray) -> np.ndarray:
+    """Which of a curve's points to show, from left to right."""
+    is_gap, x = np.isnan(measured[series.columns]), series.x
+    shown = np.union1d(*(thinned(np.flatnonzero(part), _MOST_POINTS) for part in (is_gap, ~is_gap)))
+    if x is None or x.dtype.kind not in "iufM":
+        return shown
+    return shown[np.argsort(x[shown], kind="stable")]
+
+
+def _quantiles(table: Table, ids: np.ndarray, columns: list[np.ndarray]) -> list[np.ndarray]:
+    """For each curve's columns, a row for each of `LEVELS`."""
+    wanted = np.concatenate(columns)
+    first, end = wanted.min(), wanted.max() + 1
+    values = np.array([table.read(id, first, end)[wanted - first] for id in ids])
     with np.errstate(invalid="ignore"):
         quantiles = np.quantile(np.where(np.isfinite(values), values, math.nan), LEVELS, axis=0)
-    note = f"{len(shown):,} of {count:,} points" * (len(shown) < count)
-    return Curve(label, shown if x is None else x[shown], quantiles, data[shown], x is None, note)
+    return np.split(quantiles, np.cumsum([len(each) for each in columns])[:-1], axis=1)

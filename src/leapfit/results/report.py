@@ -67,9 +67,11 @@ _APPROXIMATE_SURROGATE = (
     "error in the verdict was measured on others."
 )
 _PREDICTIONS = (
-    "The simulator's outputs at the draws. The bands leave out the noise of measurement, so data "
-    "scatter beyond them. A pattern in the residuals means that the model lacks something."
+    "The blue bands hold the simulator's outputs at the draws. They leave out the noise of "
+    "measurement, so data scatter beyond them. A pattern in the residuals means that the model "
+    "lacks something."
 )
+_REPLICATED = " The orange band adds the likelihood's noise, and should hold 19 of 20 data."
 _EMULATED = " These outputs are emulated."
 _FAILURES = (
     pictures.failures,
@@ -142,7 +144,8 @@ def _pictures(run: RunRecord, log_q: LogDensity | None) -> Iterator[Picture]:
 def _predictions(run: RunRecord, data: Any, x: Any) -> Iterator[Picture]:
     if run.draws.size and (run.calls.outputs or data is not None or x is not None):
         predictions(figure := Figure(), run, data=data, x=x)
-        yield _picture(figure, "Predictions", _PREDICTIONS + _EMULATED * (not run.report.exact))
+        caption = _PREDICTIONS + _REPLICATED * bool(run.calls.statement.get("likelihood"))
+        yield _picture(figure, "Predictions", caption + _EMULATED * (not run.report.exact))
 
 
 def _picture(figure: Figure, title: str, caption: str) -> Picture:

@@ -22,9 +22,11 @@ from ..plots.summary import Summary
 from .derive import Derivation, derive
 from .failures import count_failures
 from .latex import latex_table
+from .misfit import Misfit, misfits
 from .outputs import at_draws
 from .quantities import derived
 from .record import RunRecord
+from .replicates import log_likelihood, replicates, required_terms, terms_of
 from .summary import digest
 from .table import DEFAULT_INTERVAL, Interval, table
 from .verdict import Verdict
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
     from ..density.density import Density
     from ..plots.canvas import Names
     from ..plots.surrogate import LogDensity
+    from .emulation import Emulation
 
 
 class Result:
@@ -124,6 +127,58 @@ class Result:
         """
         return at_draws(self._record)
 
+    def replicates(self, seed: int | np.random.Generator | None = None) -> Any:
+        """New data at each draw: the outputs, with the noise of the run's ready likelihood.
+
+        Args:
+            seed: The same seed gives the same replicates.
+
+        Returns:
+            (chains, draws, ...), laid out as `outputs` is, less the keys that have no data. Gaps
+            in the data are filled too, where their noise is known. It is NaN elsewhere.
+        """
+        terms = required_terms(self._record, "replicates")
+        return replicates(self._record, terms, seed).at_draws()
+
+    @cached_property
+    def log_likelihood(self) -> Any:
+        """Of each datum at each draw, laid out as `replicates` are, with NaN in the gaps.
+
+        With `correlation` or `cov` it is that of each datum given all the others, as leaving one
+        out needs. It is None without a ready likelihood.
+        """
+        terms = terms_of(self._record)
+        return log_likelihood(self._record, terms).at_draws() if terms else None
+
+    def check_fit(self) -> list[Misfit]:
+        """The ways in which the residuals are not like the noise of the run's ready likelihood.
+
+        Returns:
+            A record for each finding, with its `code`, the `data` that it is about, a `value`, and
+            the `message` that the summary shows. The list is empty if the fit is good.
+        """
+        return misfits(self._record, required_terms(self._record, "check of the fit"))
+
+    def emulate(self, points: Any) -> tuple[Any, Any]:
+        """The simulator's outputs at any points, for no call. The first use takes a few seconds.
+
+        Args:
+            points: One row of the simulator's parameters, or an array of such rows, or of whole
+                draws; or a DataFrame or a dict, matched by name.
+
+        Returns:
+            The outputs and their standard errors, each laid out as one call's outputs are, after
+            the axes of `points`. The errors grow with the distance from the run's calls, and are
+            infinite beyond a bound.
+        """
+        return self._emulation(points)
+
+    @cached_property
+    def _emulation(self) -> Emulation:
+        from .emulation import Emulation  # slow to import
+
+        return Emulation(self._record, self._slow)
+
     @property
     def labels(self) -> dict[str, str]:
         """The labels that were given, by name."""
@@ -142,14 +197,21 @@ class Result:
     def derive(self, name: str, function: Derivation, label: str | None = None) -> Result:
         """A copy with one more derived quantity. The model is not called.
 
-        `function` takes the vector of parameters, or is a formula such as "log(2) / k".
+        Args:
+            name: Of the quantity.
+            function: Takes the vector of parameters; or a formula, such as "log(2) / k".
+            label: For pictures, LaTeX and GetDist.
         """
         column = derive(self._record, name, function)
         labels = self._record.labels | parse_labels({name: label}, ())
         return self._with(added=(*self._record.added, column), labels=labels)
 
     def relabel(self, labels: Labels) -> Result:
-        """A copy with other labels: a dict by name, or one for each parameter."""
+        """A copy with other labels.
+
+        Args:
+            labels: A dict by name, or one for each parameter.
+        """
         known = [*self.names, *self.derived]
         parsed = parse_labels(labels, self.names, known[len(self.names) :])
         for name in (name for name in parsed if name not in known):
@@ -159,19 +221,29 @@ class Result:
     def table(self, interval: float = DEFAULT_INTERVAL, *, hdi: bool = False) -> pd.DataFrame:
         """A row for each parameter and derived quantity, indexed by its name.
 
-        `low` and `high` hold the share `interval` of the draws between them: with equal tails, or
-        with `hdi` in the shortest interval. The other columns are `mean`, `sd` and `median`; the
-        Monte Carlo error of these five, as `mcse_mean` and so on; `best`, at the call with the
-        highest density; `ess_bulk`, `ess_tail`, `r_hat`, `derived` and `label`.
+        Args:
+            interval: The share of the draws that lies between `low` and `high`.
+            hdi: Give the shortest interval, and not the one with equal tails.
+
+        Returns:
+            The columns `mean`, `sd`, `median`, `low` and `high`; the Monte Carlo error of these
+            five, as `mcse_mean` and so on; `best`, at the call with the highest density;
+            `ess_bulk`, `ess_tail`, `r_hat`, `derived` and `label`; and `learned`, the divergence
+            of the marginal from its prior in bits, which is NaN where the prior is not known.
         """
         return table(self._record, Interval.parse(interval, hdi))
 
     def to_latex(self, interval: float = DEFAULT_INTERVAL, *, hdi: bool = False) -> str:
-        """A `tabular` of medians and intervals, each rounded to its uncertainty."""
+        """A `tabular` of medians and intervals, each rounded to its uncertainty.
+
+        Args:
+            interval: The share of the draws that each interval holds.
+            hdi: Give the shortest interval, and not the one with equal tails.
+        """
         return Summary(latex_table(self._record, Interval.parse(interval, hdi)))
 
     def summary(self) -> Summary:
-        """The verdict and its reasons, then a table of the quantities, as text."""
+        """The verdict and its reasons, the check of the fit, and a table, as text."""
         return digest(self._record).text()
 
     def calls(self) -> pd.DataFrame:
@@ -186,7 +258,13 @@ class Result:
     def density(
         self, *, effort: float = 1.0, seed: int | None = 0, progress: bool = True
     ) -> Density:
-        """The posterior as a normalised density, fitted to the draws and to every call's value."""
+        """The posterior as a normalised density, fitted to the draws and to every call's value.
+
+        Args:
+            effort: More buys a closer fit with time, as in `leapfit.fit`.
+            seed: The same seed gives the same density.
+            progress: Show progress on standard error.
+        """
         from ..density.posterior import posterior_density  # loads JAX
 
         self._warn_unless_converged()
@@ -229,8 +307,11 @@ class Result:
     def export(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the draws as .csv, .tsv, .parquet, .nc (netCDF) or .txt (GetDist).
 
-        The file says if they are unconverged or approximate. An earlier export is replaced. Any
-        other file is replaced only with `overwrite`, and a store never.
+        The file says if they are unconverged or approximate.
+
+        Args:
+            path: Its suffix picks the format. An earlier export is replaced.
+            overwrite: Replace any other file too, but never a store.
         """
         from .exports.files import export
 
@@ -248,8 +329,12 @@ class Result:
     ) -> None:
         """Write one .html file with the verdict, the table, the pictures and the failures.
 
-        `data` and `x` are as in `plot_predictions`. An earlier report is replaced. Any other file
-        is replaced only with `overwrite`, and a store never.
+        Args:
+            path: The file to write. An earlier report is replaced.
+            title: The heading of the page.
+            data: As in `plot_predictions`.
+            x: As in `plot_predictions`.
+            overwrite: Replace any other file too, but never a store.
         """
         from .report import write_report
 
@@ -266,7 +351,17 @@ class Result:
         colors: Any = None,
         size: float | None = None,
     ) -> Figure:
-        """Marginals and pairs. The arguments are those of `leapfit.plot_corner`."""
+        """The marginal of each quantity, and the contours of each pair.
+
+        Args:
+            names: The quantities to show, by name or index. By default, up to 30.
+            truths: Values to mark: a dict by name, or one for each parameter.
+            interval: The share of the draws in the bar over each marginal. None leaves it out.
+            hdi: Show the shortest interval, and not the one with equal tails.
+            levels: The shares of the draws that the contours hold. By default, 0.68 and 0.95.
+            colors: A Matplotlib colour.
+            size: The width in inches.
+        """
         from ..plots.canvas import draw  # Matplotlib is slow to import
         from .corner import Choices, corner
 
@@ -281,9 +376,10 @@ class Result:
         x: Any = None,
         size: float | None = None,
     ) -> Figure:
-        """The 68% and 95% bands of the simulator's outputs over the data, with the residuals.
+        """Bands of the simulator's outputs over the data, with the residuals.
 
-        The bands leave out the noise of measurement, so the data may scatter beyond them.
+        The blue bands hold 68% and 95% of the outputs, and leave out the noise of measurement. With
+        a ready likelihood, an orange band holds 95% of the `replicates`, and so of the data.
 
         Args:
             keys: Which arrays of a dict of outputs to show. By default, up to 12 curves.
@@ -297,23 +393,46 @@ class Result:
         return canvas.draw(predictions, self._record, keys, data, x, canvas.check_size(size))
 
     def plot_traces(self, names: Names = None, *, size: float | None = None) -> Figure:
-        """Each chain against the number of its draw. `size` is the width in inches."""
+        """Each chain against the number of its draw.
+
+        Args:
+            names: The quantities to show, by name or index. By default, up to 30.
+            size: The width in inches.
+        """
         return self._draw("traces", size, names)
 
     def plot_ess(self, *, size: float | None = None) -> Figure:
-        """Effective draws against calls."""
+        """Effective draws against calls.
+
+        Args:
+            size: The width in inches.
+        """
         return self._draw("effective_draws", size)
 
     def plot_surrogate(self, *, size: float | None = None) -> Figure:
-        """The surrogate's values against the true ones."""
+        """The surrogate's values against the true ones.
+
+        Args:
+            size: The width in inches.
+        """
         return self._draw("against_truth", size, self._log_q)
 
     def plot_gradients(self, names: Names = None, *, size: float | None = None) -> Figure:
-        """The surrogate's gradient field in two parameters, with leapfrog trajectories on it."""
+        """The surrogate's gradient field in two parameters, with leapfrog trajectories on it.
+
+        Args:
+            names: The two parameters, by name or index.
+            size: The width in inches.
+        """
         return self._draw("gradient_field", size, self._log_q, names)
 
     def plot_failures(self, names: Names = None, *, size: float | None = None) -> Figure:
-        """Where calls failed, in one or two parameters, and when."""
+        """Where calls failed, in one or two parameters, and when.
+
+        Args:
+            names: Those parameters, by name or index.
+            size: The width in inches.
+        """
         return self._draw("failures", size, names)
 
     def _warn_unless_converged(self) -> None:
@@ -334,7 +453,8 @@ class Result:
     def __getstate__(self) -> dict[str, Any]:
         """A pickle or a copy goes without the surrogate, which may hold on to the whole run."""
         state = vars(self) | {"_surrogate": None, "_log_q": None}
-        state.pop("outputs", None)  # the calls hold them already
+        for name in "outputs", "log_likelihood", "_emulation":  # the calls give them again
+            state.pop(name, None)
         return state
 
     def _repr_html_(self) -> str:

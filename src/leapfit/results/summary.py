@@ -8,6 +8,8 @@ import numpy as np
 
 from ..core.evidence import NORMALISED, UNIFORM, normalised_evidence
 from ..plots.summary import Digest, describe, format_rows
+from .learned import lessons
+from .misfit import verdict_on_fit
 from .quantities import Quantities, quantities
 from .record import RunRecord
 
@@ -25,7 +27,8 @@ def digest(run: RunRecord) -> Digest:
     if fixed.any():
         values = (f"{run.names[i]} = {run.space.low[i]:.10g}" for i in np.flatnonzero(fixed))
         notes += (f"Fixed: {', '.join(values)}.",)
-    return Digest(_headline(run), run.reasons, list(columns), rows, (*notes, *_derived(found)))
+    notes = (*lessons(run), *notes, *_derived(found))
+    return Digest(_headline(run), run.reasons, list(columns), rows, notes, *verdict_on_fit(run))
 
 
 def statistics(found: Quantities) -> dict[str, np.ndarray]:

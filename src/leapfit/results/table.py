@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..core.errors import InputError
+from .learned import learned
 from .quantities import Quantities, quantities
 from .record import RunRecord
 
@@ -56,9 +57,11 @@ def table(run: RunRecord, interval: Interval) -> pd.DataFrame:
     places = ["mean", "median", "low", "high"]
     frame[places] = found.space.wrap(frame[places].to_numpy().T).T
     frame.attrs = run.marks
+    bits = np.r_[learned(run), np.full(len(frame) - found.n_parameters, math.nan)]
     return frame.assign(
         ess_bulk=found.ess_bulk, ess_tail=found.ess_tail, r_hat=found.r_hat,
         derived=np.arange(len(frame)) >= found.n_parameters, label=list(map(str, found.labels)),
+        learned=bits,
     )  # fmt: skip
 
 

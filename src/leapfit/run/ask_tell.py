@@ -131,9 +131,20 @@ class Sampler:
         return [request._replace(id=request.id + self._first_id) for request in requests]
 
     def tell(self, id: int, value: Any) -> None:
-        """Answer a request, in any order: a number, a tuple with blobs, outputs or an exception."""
-        is_number = isinstance(id, numbers.Real)
-        if is_number and 0 <= id < self._first_id:
+        """Answer one request, in any order.
+
+        Args:
+            id: The `id` of a request that `ask` gave.
+            value: What the model gave at its `point`: a number, a tuple of a number and blobs, or
+                a simulator's outputs; or the exception with which it failed.
+        """
+        if not isinstance(id, numbers.Real):
+            raise InputError(
+                f"id is {id!r:.60}, and not the number of a request. Write tell(request.id, value) "
+                "for each request of ask(). To use runs that it did not ask for, pass them to "
+                "Sampler as warm_start=(points, answers)."
+            )
+        if 0 <= id < self._first_id:
             warnings.warn(
                 f"Request {id} is of a round that the run has set aside, so its answer is not "
                 "used. Call ask() for the new round.",
@@ -141,7 +152,7 @@ class Sampler:
                 stacklevel=2,
             )
             return
-        if not is_number or id - self._first_id not in self._run.pending:
+        if id - self._first_id not in self._run.pending:
             raise InputError(
                 f"No request with id {id!r} is waiting. Answer each request of ask() once."
             )

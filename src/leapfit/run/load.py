@@ -26,7 +26,12 @@ _UNFINISHED = (
 def load(path: str | os.PathLike[str]) -> Result | Density:
     """Read a run's store, also while the run goes on; or a density that `Density.save` wrote.
 
-    A store gives every call so far, and the draws as of the last whole round.
+    Args:
+        path: The file. It is only read.
+
+    Returns:
+        For a store, a `Result` with every call so far, and the draws as of the last whole round.
+        It needs neither the model nor the data. For a saved density, the `Density`.
     """
     file = Path(path).expanduser()
     if not file.is_file():

@@ -18,9 +18,15 @@ from xarray.core import indexing
 from ...core.evidence import UNKNOWN, normalised_evidence
 from ..outputs import LazyOutputs, at_draws, observed
 from ..record import RunRecord
+from ..replicates import log_likelihood, replicates, terms_of
 from .variables import claim, variables
 
-_OUTPUTS = "posterior_predictive"
+# The groups that may be too long for memory.
+_DESCRIPTIONS = {
+    "outputs": "The simulator's outputs, without the noise of measurement",
+    "posterior_predictive": "New data: the outputs with the likelihood's noise",
+    "log_likelihood": "Of each datum, given the others",
+}
 _BLOCK = 2**22  # numbers written at once
 
 
@@ -56,12 +62,12 @@ def write_netcdf(run: RunRecord, path: Path) -> None:
     groups = _groups(run, _netcdf_name)
     for variable, name in zip(groups["posterior"].data_vars.values(), run.names, strict=True):
         variable.attrs["long_name"] = name.replace("\0", "")
-    outputs = groups.get(_OUTPUTS, xr.Dataset())
-    groups |= {_OUTPUTS: outputs.drop_vars(list(outputs))} if outputs else {}
+    long = {title: groups[title] for title in _DESCRIPTIONS if title in groups}
+    groups |= {title: each.drop_vars(list(each)) for title, each in long.items()}
     xr.DataTree.from_dict(groups).to_netcdf(path, engine="h5netcdf")
     with h5netcdf.File(path, "a") as file:  # xarray would read all the outputs into memory
-        for name, values in outputs.items():
-            group = file[_OUTPUTS]
+        for title, name, values in ((t, n, v) for t in long for n, v in long[t].items()):
+            group = file[title]
             group.dimensions.update(zip(values.dims[2:], values.shape[2:], strict=True))
             written = group.create_variable(name, values.dims, float)
             step = max(_BLOCK // max(math.prod(values.shape[2:]), 1), 1)
@@ -78,22 +84,28 @@ def _groups(run: RunRecord, spell: Callable[[str], str] = str) -> dict[str, Any]
 
 
 def _simulated(run: RunRecord, spell: Callable[[Any], str]) -> dict[str, xr.Dataset]:
-    """The outputs, and the data under the same names and dimensions."""
+    """The outputs; and the data, their replicates and log-likelihood, under the same names."""
     if (table := run.calls.outputs) is None:
         return {}
-    outputs, data = at_draws(run), table.layout.unflatten(observed(table, run.calls.data))
+    found = {"outputs": at_draws(run)}
+    if terms := terms_of(run):
+        found["posterior_predictive"] = replicates(run, terms, 0).at_draws()
+        found["log_likelihood"] = log_likelihood(run, terms).at_draws(
+            gaps=False
+        )  # `loo` takes none
+    data, taken = table.layout.unflatten(observed(table, run.calls.data)), {"chain", "draw"}
     if table.layout.keys is None:
-        outputs, data = {"outputs": outputs}, {"outputs": data}
-    taken = {"chain", "draw"}
-    names = {key: claim(spell(key), taken) for key in outputs}
-    simulated = _dataset({names[key]: values for key, values in outputs.items()}, run)
+        found, data = {title: {"outputs": each} for title, each in found.items()}, {"outputs": data}
+    names, groups = {key: claim(spell(key), taken) for key in data}, {}
+    for title, arrays in found.items():
+        groups[title] = _dataset({names[key]: values for key, values in arrays.items()}, run)
+        groups[title].attrs["description"] = _DESCRIPTIONS[title]
     measured = {
-        name: (simulated[name].dims[2:], data[key])
+        name: (groups["outputs"][name].dims[2:], data[key])
         for key, name in names.items()
         if not np.isnan(data[key]).all()
     }
-    simulated.attrs["description"] = "The simulator's outputs, without the noise of measurement"
-    return {_OUTPUTS: simulated} | ({"observed_data": xr.Dataset(measured)} if measured else {})
+    return groups | ({"observed_data": xr.Dataset(measured)} if measured else {})
 
 
 def _netcdf_name(name: str) -> str:
