@@ -73,6 +73,7 @@ class Loan(NamedTuple):
     modes: tuple[Mode, ...] = ()
     trust: float = 1.0  # in those rows' values
     notes: tuple[str, ...] = ()
+    seeds: tuple[int, ...] = ()  # the ids of calls that fits from the prior have got to already
 
 
 class Parts(NamedTuple):

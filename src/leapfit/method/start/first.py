@@ -45,7 +45,7 @@ def start(
     own = loan.starts[
         : 1 if is_wanted and not (context.problem.guessed or context.parts.borrow) else None
     ]
-    yield from search.run(own, int(is_wanted), calls.points[starts[0]])
+    yield from search.run(own, int(is_wanted), calls.points[starts[0]], loan.seeds)
     transform, modes = _rebent(transform, search.worthy, context)
     if noisy:  # the noise is often far smaller in the posterior than at a guess
         noise = yield from measure_noise(

@@ -35,6 +35,7 @@ class Search:
     ) -> None:  # fmt: skip
         self.context, self.transform, self.noise = context, transform, noise
         self.modes, self.tally = list(modes), tally
+        self._seeds: list[int] = []
         self._space, self._last_call = context.problem.space, context.calls.n_evals + budget
         self._best = max((mode.value for mode in modes), default=-math.inf)
         self._began, self._running, self._judged = context.calls.n_evals - tally.spent, 0, -math.inf
@@ -53,14 +54,19 @@ class Search:
         worthy = [m for m in modes if m.log_mass > least or m.value > self._best - self._bulk / 2]
         return worthy[: 2 * settings.most_modes]
 
-    def run(self, starts: np.ndarray, modes: int, guess: np.ndarray) -> Asking[None]:
+    def run(
+        self, starts: np.ndarray, modes: int, guess: np.ndarray, seeds: Sequence[int] = ()
+    ) -> Asking[None]:
         """Fit from the calls `starts`, and from the prior for so many `modes`, if any.
 
-        A parameter with no proper prior starts as in `guess`.
+        A parameter with no proper prior starts as in `guess`. The first fits from the prior go on
+        from the calls `seeds`. They wait for the mode of `starts`, which most will soon lead to.
         """
         context = self.context
         draws = self._prior_draws(guess) if modes else guess[:0]
-        tasks = [self._from_calls(starts[:_LANES])]
+        tasks, self._seeds = [self._from_calls(starts[:_LANES])], list(seeds)
+        if seeds:
+            yield from tasks.pop()
         if len(draws) > 1:
             spread = (
                 np.subtract(*np.quantile(self.transform.scaled(draws), [0.84, 0.16], axis=0)) / 2
@@ -138,11 +144,14 @@ class Search:
                 self.tally._replace(begun=self.tally.begun + 1),
                 self._running + 1,
             )
-            ids = yield Batch(self._candidates(draws, crossed), SEARCH)
+            if self._seeds and not crossed:
+                ids, pull = np.array([self._seeds.pop()]), 0.0
+            else:
+                ids = yield Batch(self._candidates(draws, crossed), SEARCH)
+                pull = settings.pull * optimiser.randomised
             values, end = np.nan_to_num(context.values(ids), nan=-np.inf, neginf=-np.inf), None
             if np.isfinite(values.max()):
-                pull, budget = settings.pull * optimiser.randomised, 8 * optimiser.cost
-                end = yield from self._fit(ids[values.argmax()], scale, pull, budget)
+                end = yield from self._fit(ids[values.argmax()], scale, pull, 8 * optimiser.cost)
             self.tally = self.tally.ended(
                 end.value if end else -math.inf, _CROSSED_VOTE if crossed else 1
             )
