@@ -14,11 +14,11 @@ LAYERS = """
     run
     results
     density
-    objectives
-    bijections
     plots
     evaluate store likelihoods
     method
+    objectives
+    bijections
     surrogates
     mcmc
     geometry

@@ -102,6 +102,10 @@ class Settings:
     approximate_error: float = 0.25
     """Nats. At worst that moves an interval's ends by a quarter of a standard deviation."""
 
+    # Random simulators
+    correction: bool = True
+    """Whether an energy that is trained by BCE may correct the base of a learned likelihood."""
+
 
 _CURRENT = ContextVar("settings", default=Settings())  # noqa: B039
 
