@@ -189,3 +189,65 @@ def test_remedies_are_in_the_terms_of_the_command(refused, leapfit):
     assert "with [data] and a [likelihood]" in refused("sample model.py:residuals --x0 1")
     said = in_command_terms("Or pass approximate=True. Leave approximate out, for exact draws.")
     assert said == "Or add --approximate. Use --exact, for exact draws."
+
+
+SUMMED = """
+[data]
+file = "data.csv"
+columns = { heavy = "weight", days = "day" }
+
+[[likelihood]]
+keys = "heavy"
+kind = "normal"
+relative = 0.1
+correlation = "noise"
+
+[[likelihood]]
+keys = ["days"]
+kind = "normal"
+sd = 2
+below = 1
+"""
+
+
+def test_several_likelihoods_are_summed(job, refused):
+    toml = TOML[: TOML.index("[data]")] + SUMMED + TOML[TOML.index("[[parameters]]") :]
+    log_prob = pose(job(toml))["log_prob"]._for_run(("slope", "noise"))
+    mean, lags = OUTPUTS[PRESENT], np.abs(np.subtract.outer(PRESENT, PRESENT))
+    expected = (
+        stats.multivariate_normal.logpdf(
+            [2.5, 6.5, 8], mean, np.outer(mean, mean) * 0.7**lags / 100
+        )
+        + stats.norm.logcdf(1, 2, 2)
+        + stats.norm.logpdf([2, 3, 4], OUTPUTS[1:], 2).sum()
+    )
+    assert log_prob([2, 0.7], {"heavy": OUTPUTS, "days": OUTPUTS}) == pytest.approx(expected)
+    assert "which outputs it is for" in refused(f"sample {job(toml.replace('keys = ', '# '))}")
+    assert "detection limit" in refused(f"sample {job(toml.replace('below = 1', 'below = 2'))}")
+
+
+def test_from_a_table_of_runs_to_replicates_and_the_emulator(job, leapfit, refused):
+    source, slopes = (
+        job(TOML.replace('"error"', "0.05")),
+        np.random.default_rng(0).uniform(0.5, 4, 30),
+    )
+    runs = pd.DataFrame(np.outer(slopes, [1, 2, 3, 4]), columns=["y1", "y2", "y3", "y4"])
+    table = runs.assign(Slope=slopes, status="ok")
+    table.to_csv("runs.csv", sep=";", decimal=",", index_label="Run")
+    runs.iloc[:, :3].assign(slope=slopes).to_csv("short.csv")
+    np.savetxt("points.txt", slopes)
+    np.save("answers.npy", runs.to_numpy())
+    command = f"sample {source} --approximate --ess 100 --seed 1 --json --quiet --warm-start"
+    assert "the columns y1, y2, y3, and" in refused(f"{command} short.csv")
+    assert "a column named after each parameter" in refused(f"{command} answers.npy")
+    for files in "points.txt --warm-start answers.npy --store two.db", "runs.csv":
+        run = leapfit(f"{command} {files}").json
+        assert "30 runs of warm_start were reused" in " ".join(run["notes"])
+    assert [each["code"] for each in run["fit"]] == ["large"]
+    assert [each["learned"] for each in run["parameters"]] == [None, pytest.approx(0, abs=0.1)]
+
+    new = pd.DataFrame(leapfit("export job/fit.db --replicates --seed 1 --json").json["table"])
+    assert new["outputs_0"].std() == pytest.approx(0.05 * np.sqrt(1 + 1 / 26), rel=0.2)
+    found = pd.DataFrame(leapfit("emulate job/fit.db runs.csv --json").json["table"])
+    np.testing.assert_allclose(found["outputs_3"], 4 * slopes, atol=1e-3)
+    assert found["outputs_3_error"].max() < 1e-2

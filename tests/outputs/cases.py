@@ -4,9 +4,11 @@ import numpy as np
 
 import leapfit
 from leapfit.core.calls import EXPLORE, SAMPLING, Calls
+from leapfit.core.outputs import Layout, Outputs
 from leapfit.core.records import Answer, Failure, Report
 from leapfit.core.space import Space
-from leapfit.results.verdict import judge
+from leapfit.likelihoods._kept import describe
+from leapfit.results.verdict import Verdict, judge
 
 HOSTILE = ("<script>alert(1)</script>", "=1+1", "a$b_c$^ 5%", r"$\theta_1$", r"$\nope{$", "m/s")
 CHAINS, WARM_UP = 4, 100
@@ -62,3 +64,24 @@ def make_result(
     verdict = judge(space, calls, report, 100)
     given = (lambda: lambda rows: -np.array([energy(x) for x in rows])) if surrogate else None
     return leapfit.Result(space, calls, report, verdict, "The run ended.", surrogate=given)
+
+
+def linear_result(likelihood, basis, x, names=None, bounds=None):
+    """From exact draws `x`, whose first parameters are the coefficients of `basis`."""
+    space = Space.parse(x.shape[1], bounds, names=names)
+    likelihood, calls = likelihood._for_run(space.names), Calls(x.shape[1])
+    calls.data, calls.statement = likelihood.data, {"likelihood": describe(likelihood)}
+    calls.outputs = Outputs(Layout(None, (basis.shape[:1],)))
+    ids = calls.add(x, np.zeros(len(x)), SAMPLING, x[:, : basis.shape[1]] @ basis.T)
+    verdict = Verdict(*np.ones((3, space.dim)), (), ())  # exact draws need no diagnostics
+    return leapfit.Result(space, calls, Report(ids.reshape(CHAINS, -1)), verdict, "")
+
+
+def regression_draws(data, basis, covariance, count, rng):
+    """Of the coefficients, under a flat prior."""
+    present = ~np.isnan(data)
+    weights = np.linalg.inv(covariance[np.ix_(present, present)])
+    spread = np.linalg.inv(basis[present].T @ weights @ basis[present])
+    return rng.multivariate_normal(
+        spread @ basis[present].T @ weights @ data[present], spread, count
+    )

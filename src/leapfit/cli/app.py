@@ -84,7 +84,10 @@ def sample(
         bool | None,
         option("The surrogate's draws, after far fewer calls.", None, "--approximate/--exact"),
     ] = None,
-    warm_start: Annotated[Path | None, option("Learn from an earlier run.", "STORE")] = None,
+    warm_start: Annotated[
+        list[Path] | None,
+        option("An earlier run's store, or a table of runs. Twice: points, then answers.", "FILE"),
+    ] = None,
     seed: o.Seed = None,
     json: o.Json = False,
     quiet: o.Quiet = False,
@@ -100,8 +103,8 @@ def sample(
     given = {
         "store": store, "ess": ess, "max_evals": max_evals, "workers": workers, "timeout": timeout,
         "chains": chains, "noisy": noisy or None, "multimodal": multimodal, "seed": seed,
-        "prior_is": prior_is, "approximate": approximate, "warm_start": warm_start,
-        "max_time": max_time,
+        "prior_is": prior_is, "approximate": approximate, "max_time": max_time,
+        "warm_start": [{"file": file} for file in warm_start] if warm_start else None,
     }  # fmt: skip
     settings = read_problem(
         problem, x0, names, bounds or [], periodic or [], labels, derived, priors
@@ -188,6 +191,10 @@ def export(
         option(".csv, .tsv, .parquet, .nc or .txt (GetDist). Default: print CSV.", "FILE", *o.OUT),
     ] = None,
     calls: Annotated[bool, option("Every call, in place of the draws.", None, "--calls")] = False,
+    replicates: Annotated[
+        bool, option("New data at each draw, with the likelihood's noise.", None, "--replicates")
+    ] = False,
+    seed: o.Seed = None,
     labels: o.Labels = None,
     formulas: o.Formulas = None,
     force: o.Force = False,
@@ -197,7 +204,30 @@ def export(
     from . import runs
     from .stores import Edits
 
-    runs.export(store, Edits(labels, formulas), output, calls, force, json)
+    if replicates and (calls or formulas):
+        raise typer.BadParameter("--replicates goes with neither --calls nor --derive.")
+    if replicates:
+        runs.export_replicates(store, seed, output, force, json)
+    else:
+        runs.export(store, Edits(labels, formulas), output, calls, force, json)
+
+
+@app.command()
+def emulate(
+    store: o.Store,
+    table: o.Table,
+    output: o.TableOutput = None,
+    sheet: o.Sheet = None,
+    decimal: o.Decimal = None,
+    header: o.Header = None,
+    force: o.Force = False,
+    json: o.Json = False,
+) -> None:
+    """Give a simulator's outputs, with their errors, at each row of a table. No call is made."""
+    from . import runs
+    from .tables.read import Choice
+
+    runs.emulate(store, Choice(table, None, None, sheet, decimal, header), output, force, json)
 
 
 @app.command()

@@ -23,7 +23,7 @@ _LEVEL = Kind((int, float, str, list, dict), "a number, a name in quotes, or a t
 TOP = {
     "model": _TABLE,
     "data": _TABLE,
-    "likelihood": _TABLE,
+    "likelihood": Kind((dict, list), "a table, or a [[likelihood]] for each term"),
     "run": _TABLE,
     "parameters": Kind((list,), "a [[parameters]] for each"),
     "derived": Kind((list,), "a [[derived]] for each"),
@@ -37,7 +37,8 @@ DERIVED = {"name": _TEXT, "label": _TEXT}
 RUN = {
     "store": _TEXT, "ess": NUMBER, "max_evals": NUMBER, "workers": _WHOLE, "timeout": NUMBER,
     "chains": _WHOLE, "seed": _WHOLE, "noisy": _FLAG, "multimodal": _FLAG, "surrogate": _TEXT,
-    "warm_start": _TEXT, "approximate": _FLAG, "max_time": NUMBER,
+    "approximate": _FLAG, "max_time": NUMBER,
+    "warm_start": Kind((str, list, dict), "a file's name in quotes, or a list of two"),
 }  # fmt: skip
 MODELS = {
     "function": {"function": _TEXT, "vectorize": _FLAG, "kwargs": _TABLE},
@@ -50,11 +51,13 @@ MODELS = {
 }  # fmt: skip
 ANY_MODEL = {"log_prior": _TEXT, "prior_transform": _TEXT, "prior_is": _TEXT, "slow": _LIST}
 MODEL = {key: kind for keys in MODELS.values() for key, kind in keys.items()} | ANY_MODEL
-DATA = {
-    "file": _TEXT, "columns": Kind((str, list, dict), "a name in quotes, a list, or a table"),
-    "sheet": _TEXT, "decimal": _TEXT, "header": _WHOLE,
+FILE = {"file": _TEXT, "sheet": _TEXT, "decimal": _TEXT, "header": _WHOLE}
+DATA = FILE | {"columns": Kind((str, list, dict), "a name in quotes, a list, or a table")}
+LIKELIHOOD = {
+    "kind": _TEXT, "function": _TEXT, "keys": Kind((str, list), "a name in quotes, or a list"),
+    "sd": _LEVEL, "relative": _LEVEL, "correlation": _LEVEL, "below": _LEVEL, "above": _LEVEL,
+    "df": _LEVEL, "dispersion": _LEVEL,
 }  # fmt: skip
-LIKELIHOOD = {"kind": _TEXT, "sd": _LEVEL, "df": _LEVEL, "dispersion": _LEVEL, "function": _TEXT}
 
 _HOMES = {
     "[run]": RUN, "[model]": MODEL, "[[parameters]]": PARAMETER, "[data]": DATA,

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
-import re
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,23 +18,17 @@ from ..core.errors import InputError
 from .keys import DATA, LIKELIHOOD, checked
 from .python_model import load_function
 from .reading import find, folded, listed
+from .remedies import as_keys
 
-# Each with the key that it needs, and then those that it may have.
+# Each with the key that it needs, and then those that it may have. `relative` may stand for `sd`.
 _KINDS: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {
-    "normal": (likelihoods.Normal, ("sd",)),
-    "lognormal": (likelihoods.LogNormal, ("sd",)),
+    "normal": (likelihoods.Normal, ("sd", "relative", "correlation", "below", "above")),
+    "lognormal": (likelihoods.LogNormal, ("sd", "correlation", "below", "above")),
     "student_t": (likelihoods.StudentT, ("sd", "df")),
     "poisson": (likelihoods.Poisson, ()),
     "negative_binomial": (likelihoods.NegativeBinomial, ("dispersion",)),
 }
 _SPELLINGS = {"gaussian": "normal"} | {kind.replace("_", ""): kind for kind in _KINDS}
-# The reader of tables speaks of the options of `leapfit fit`.
-_AS_KEYS = {
-    r", or leave (?:the column|it) out with --columns": "",
-    r"--decimal ([.,])": r'decimal = "\1" under [data]',
-    r"--header (\w+)(?<!out)": r"header = \1 under [data]",
-    r"--(decimal|header|sheet|columns)\b": r"\1 under [data]",
-}
 
 
 def read_likelihood(
@@ -45,33 +40,64 @@ def read_likelihood(
             "It has [data], but no [likelihood] to compare the model's outputs with them. Add one, "
             'with kind = "normal" and an sd, say.'
         )
-    entry = checked(top["likelihood"], LIKELIHOOD, "[likelihood]")
-    if "function" in entry:
-        if len(entry) > 1 or "data" in top:
+    written = top["likelihood"] if isinstance(top["likelihood"], list) else [top["likelihood"]]
+    entries = [checked(each, LIKELIHOOD, "[likelihood]") for each in written or [{}]]
+    if any("function" in entry for entry in entries):
+        if sum(map(len, entries)) > 1 or "data" in top:
             raise InputError(
                 "A [likelihood] that is a function reads its own data. Leave out [data], and the "
                 "other keys of [likelihood]."
             )
-        return load_function(entry["function"], folder)
+        return load_function(entries[0]["function"], folder)
+    kinds = list(map(_kind, entries))
+    source = checked(top.get("data", {}), DATA, "[data]")
+    if "file" not in source:
+        raise InputError('There are no data to compare with. Add [data], with file = "data.csv".')
+    table = _DataTable(folder / Path(source["file"]).expanduser(), source)
+    data, terms = table.measured(source.get("columns", model_columns)), []
+    shares = _shares([entry.pop("keys", None) for entry in entries], data)
+    for likelihood, own, entry in zip(kinds, shares, entries, strict=True):
+        levels = {key: _level(key, value, parameters, table) for key, value in entry.items()}
+        terms.append(likelihood(own, **levels))
+    return functools.reduce(operator.add, terms)
+
+
+def _kind(entry: dict[str, Any]) -> Callable[..., Any]:
+    """Takes `kind` out of the entry, and checks that the other keys suit it."""
     if "kind" not in entry:
         raise InputError(f"[likelihood] has no kind. Choose from: {listed(_KINDS)}.")
     written = entry.pop("kind")
     written = _SPELLINGS.get(folded(written).replace("_", ""), written)
     likelihood, keys = _KINDS[kind := list(_KINDS)[find(written, list(_KINDS), "likelihood")]]
-    for key in entry.keys() - set(keys):
+    for key in entry.keys() - {*keys, "keys"}:
         raise InputError(f"In [likelihood], {key} does not go with {kind}. Leave it out.")
-    if keys and keys[0] not in entry:
+    if keys and not entry.keys() & {keys[0], "relative"}:
         raise InputError(
             f"The {kind} likelihood needs {keys[0]}. Give a number, or the name of a parameter or "
             "of a column of the data."
         )
-    source = checked(top.get("data", {}), DATA, "[data]")
-    if "file" not in source:
-        raise InputError('There are no data to compare with. Add [data], with file = "data.csv".')
-    table = _DataTable(folder / Path(source["file"]).expanduser(), source)
-    data = table.measured(source.get("columns", model_columns))
-    levels = {key: _level(key, value, parameters, table) for key, value in entry.items()}
-    return likelihood(data, **levels)
+    return likelihood
+
+
+def _shares(chosen: list[Any], data: Any) -> list[Any]:
+    """The data of each [[likelihood]], from its `keys`."""
+    if chosen == [None]:
+        return [data]
+    if None in chosen or not hasattr(data, "keys"):
+        raise InputError(
+            'Each [[likelihood]] must say which outputs it is for, as in keys = ["flow"], and '
+            '[data] must name them, as in columns = {flow = "Q", level = "H"}.'
+        )
+    known = list(data.keys())
+    keys = [
+        [known[find(str(key), known, "key of the data")] for key in np.atleast_1d(each)]
+        for each in chosen
+    ]
+    for key in (key for key in known if not any(key in each for each in keys)):
+        raise InputError(
+            f"No [[likelihood]] has {key!r} in its keys. Add it, or leave it out of [data]."
+        )
+    return [{key: data[key] for key in each} for each in keys]
 
 
 class _DataTable:
@@ -109,11 +135,11 @@ class _DataTable:
             with contextlib.redirect_stderr(io.StringIO()) as notes:
                 return read_table(choice, names, model_texts=()).frame()
         except InputError as error:
-            raise InputError(_as_keys(str(error))) from None
+            raise InputError(as_keys(str(error), "under [data]")) from None
         finally:
             for note in notes.getvalue().splitlines():
                 if "--weights" not in note and note not in self._said:
-                    print(_as_keys(note), file=sys.stderr)
+                    print(as_keys(note, "under [data]"), file=sys.stderr)
                     self._said.add(note)
 
 
@@ -139,9 +165,3 @@ def _level(key: str, value: Any, parameters: Sequence[str], table: _DataTable) -
             f"In [likelihood], {key} is {value!r}, which is none of the parameters "
             f"({listed(parameters)}), nor a column of numbers. {error}"
         ) from None
-
-
-def _as_keys(text: str) -> str:
-    for option, key in _AS_KEYS.items():
-        text = re.sub(option, key, text)
-    return text

@@ -21,7 +21,7 @@ from .written_priors import parse_prior
 
 
 def read_problem_file(path: Path) -> dict[str, Any]:
-    """Arguments for `leapfit.sample`, but `warm_start` is a path, and `priors` may lack some."""
+    """Arguments for `leapfit.sample`, but `warm_start` names files, and `priors` may lack some."""
     with reading(path):
         try:
             document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
@@ -35,11 +35,23 @@ def read_problem_file(path: Path) -> dict[str, Any]:
         if not top.get("model") or not top.get("parameters"):
             raise InputError("It needs a [model], and a [[parameters]] for each parameter.")
         run = {"store": f"{path.stem}.db"} | checked(top.get("run", {}), keys.RUN, "[run]")
-        for key in run.keys() & {"store", "warm_start"}:
-            run[key] = path.parent / Path(run[key]).expanduser()
+        run["store"] = path.parent / Path(run["store"]).expanduser()
+        if "warm_start" in run:
+            run["warm_start"] = _sources(run["warm_start"], path.parent)
         in_cube = "prior_transform" in checked(top["model"], keys.MODEL, "[model]")
         quantities = _parameters(top["parameters"], in_cube) | _naming(top)
         return run | quantities | _model(top, quantities["names"], path.parent)
+
+
+def _sources(written: Any, folder: Path) -> list[dict[str, Any]]:
+    """Each is a file's name, or a table that says how to read it too."""
+    sources = []
+    for each in (written if isinstance(written, list) else [written]) or [{}]:
+        source = checked({"file": each} if isinstance(each, str) else each, keys.FILE, "warm_start")
+        if "file" not in source:
+            raise InputError('warm_start names no file. Write, say, warm_start = "runs.csv".')
+        sources.append(source | {"file": folder / Path(source["file"]).expanduser()})
+    return sources
 
 
 def _parameters(tables: list[Any], in_cube: bool) -> dict[str, Any]:

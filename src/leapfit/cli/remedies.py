@@ -23,7 +23,7 @@ _PHRASES: dict[str, Any] = {
     r"Leave out multimodal=False": "Leave out --near",
     r"pass (noisy|approximate)=True": r"add --\1",
     r"([Ll])eave approximate out": lambda m: "Use --exact" if m[1] == "L" else "use --exact",
-    r"leave warm_start out": "leave --warm-start out",
+    r"([Ll])eave warm_start out": r"\1eave --warm-start out",
     r"pass the function as simulator=, with a log_prob\(x, outputs\) that compares them": (
         "name it in a TOML file with [data] and a [likelihood] that compares them"
     ),
@@ -36,6 +36,9 @@ _PHRASES: dict[str, Any] = {
     r"make names= agree": "make the names agree",
     r"its spelling and slow=": "its spelling, and the [[parameters]]",
     r"(with|without) (noisy|approximate)=True": r"\1 --\2",
+    r"Pass (one from .{30,40} )?your model as simulator=[^.]*": (
+        "Name your model in a TOML file, with [data] and a [likelihood] that has a kind"
+    ),
     r"With vectorize=True": "With vectorize = true",
     r"add prior_is='(\w+)'": r"add --prior-is \1",
     r"Give colors\.": "Give --colors.",
@@ -48,4 +51,16 @@ def in_command_terms(text: str) -> str:
     for phrase, replacement in _PHRASES.items():
         # A summary's lines are wrapped already.
         text = re.sub(phrase.replace(" ", r"\s+"), replacement, text)
+    return text
+
+
+def as_keys(text: str, place: str) -> str:
+    """The reader of tables speaks of options of `leapfit fit`. A TOML file has them as keys."""
+    for option, key in (
+        (r", or leave (?:the column|it) out with --columns", ""),
+        (r"--decimal ([.,])", rf'decimal = "\1" {place}'),
+        (r"--header (\w+)(?<!out)", rf"header = \1 {place}"),
+        (r"--(decimal|header|sheet|columns)\b", rf"\1 {place}"),
+    ):
+        text = re.sub(option, key, text)
     return text

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError, NotConvergedWarning
 from ..core.evidence import normalised_evidence
+from ..core.space import Space
 from ..plots.summary import Digest, Summary, format_rows
 from ..results.exports import files, tables
 from ..results.learned import learned, lessons
@@ -22,6 +23,7 @@ from ..run.load import load
 from .console import INTERRUPTED, NOT_CONVERGED, print_json, results_only, say
 from .densities import by_parameter, show_density
 from .files import announce, check_output, deliver
+from .reading import reading
 from .remedies import in_command_terms
 from .stores import Edits, edited, load_run
 
@@ -33,7 +35,7 @@ def sample(settings: dict[str, Any], began: float, json: bool, quiet: bool) -> N
     """`began` is when the command did, by `time.monotonic`."""
     store = settings["store"]
     if "warm_start" in settings:
-        settings["warm_start"] = load_run(settings["warm_start"])
+        settings["warm_start"] = _warm_start(settings)
     if not quiet:
         say(f"resuming {store}" if store.is_file() else f"keeping every call in {store}")
     from ..run.sample import sample  # loads JAX, which reading a store does not
@@ -49,6 +51,32 @@ def sample(settings: dict[str, Any], began: float, json: bool, quiet: bool) -> N
                 raise
             result = interruption.result
     _show_run(result, store, json, {})
+
+
+def _warm_start(settings: dict[str, Any]) -> Any:
+    """An earlier run from its store, or the points and answers of runs made elsewhere."""
+    sources = settings["warm_start"]
+    if len(sources) == 1 and not _is_table(sources[0]["file"]):
+        return load_run(sources[0]["file"])
+    from .designs import read_design  # pandas is slow to import
+
+    names = settings.get("names") or Space.parse(len(settings["bounds"])).names
+    return read_design(sources, names, "simulator" in settings)
+
+
+def _is_table(path: Path) -> bool:
+    with reading(path), path.open("rb") as file:
+        is_store = file.read(6) == b"SQLite"
+    return not is_store and path.suffix.lower() not in (".db", ".safetensors")
+
+
+def emulate(store: Path, choice: Any, output: Path | None, force: bool, json: bool) -> None:
+    from .designs import read_points  # pandas is slow to import
+
+    check_output(output, force, [store, choice.path], tables.SUFFIXES)
+    result = load_run(store)
+    outputs, errors = result.emulate(read_points(choice, result.names))
+    deliver(tables.emulated_table(outputs, errors), output, json)
 
 
 def summary(file: Path, edits: Edits, intervals: dict[str, Any], latex: bool, json: bool) -> None:
@@ -96,6 +124,15 @@ def export(
         say(f"warning: These draws are APPROXIMATE. For their error: leapfit summary {store}")
     if not calls and not result.converged:
         say(f"warning: These draws are NOT converged. For the reasons: leapfit summary {store}")
+
+
+def export_replicates(
+    store: Path, seed: int | None, output: Path | None, force: bool, json: bool
+) -> None:
+    check_output(output, force, [store], tables.SUFFIXES)
+    result = load_run(store)
+    table = tables.replicates_table(result._record, result.replicates(seed))
+    deliver(table, output, json, converged=result.converged, exact=result.exact)
 
 
 def report(store: Path, edits: Edits, output: Path | None, force: bool, json: bool) -> None:

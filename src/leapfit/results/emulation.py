@@ -10,7 +10,6 @@ import numpy as np
 
 from ..core.errors import InputError
 from ..core.named_rows import rows_of
-from ..core.space import Space
 from ..surrogates.outputs.standalone import Standalone
 from .record import RunRecord
 
@@ -28,15 +27,10 @@ class Emulation:
                 "simulator=, with a log_prob(x, outputs) that compares its outputs with the data."
             )
         self._space, self._slow, self._layout = run.space, list(slow), table.layout
-        self._free = free = np.array([i for i in slow if not run.space.fixed[i]])
-        space = run.space
-        inner = Space(
-            space.low[free], space.high[free], space.periodic[free], space.names[: len(free)]
-        )
-        ids, typical = _training_rows(run, inner, free, Standalone.most_rows(table.layout.size))
-        self._emulator = Standalone.fit(
-            inner, run.calls.points[ids][:, free], table.read(ids), typical
-        )
+        free = np.array([i for i in slow if not run.space.fixed[i]])
+        ids, typical = _training_rows(run, free, Standalone.most_rows(table.layout.size))
+        x, outputs = run.calls.points[ids], table.read(ids)
+        self._emulator = Standalone.fit(run.space, free, x, outputs, typical)
 
     @np.errstate(all="ignore")
     def __call__(self, points: Any) -> tuple[Any, Any]:
@@ -50,7 +44,7 @@ class Emulation:
         found = np.empty((2, len(x), self._layout.size))
         for first in range(0, len(x), step := max(_BLOCK // max(self._layout.size, 1000), 1)):
             rows = slice(first, first + step)
-            found[:, rows] = self._emulator.predict(inside[rows, self._free])
+            found[:, rows] = self._emulator.predict(inside[rows])
         # No call lies beyond a bound, and the model may not even be defined there.
         found[1, (x != inside)[:, self._slow].any(1)] = math.inf
         outputs, errors = map(
@@ -59,9 +53,7 @@ class Emulation:
         return outputs, errors
 
 
-def _training_rows(
-    run: RunRecord, space: Space, free: np.ndarray, most: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _training_rows(run: RunRecord, free: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """Ids in random order, and which are typical of the posterior. The others are far apart."""
     calls, rng = run.calls, np.random.default_rng(0)
     assert calls.outputs is not None
@@ -69,7 +61,7 @@ def _training_rows(
     ids = ids[np.isfinite(calls.values(ids))]
     ids = ids[np.argsort(-calls.values(ids), kind="stable")]
     ids = ids[np.sort(np.unique(calls.points[ids][:, free], axis=0, return_index=True)[1])]
-    if len(ids) < (least := min(2 * space.dim + 8, most)):
+    if len(ids) < (least := min(2 * len(free) + 8, most)):
         raise InputError(
             f"The run has {len(ids):,} calls that worked, and an emulator needs {least:,}. Let it "
             "go on, or raise max_evals."
@@ -77,8 +69,8 @@ def _training_rows(
     lowest = np.quantile(run.log_prob, 0.01) if run.draws.size else math.inf
     count = max(int(np.sum(calls.values(ids) >= lowest)), least)
     chosen = rng.permutation(count)[: max(most // 2, most - len(ids) + count)].tolist()
-    x = calls.points[ids][:, free]
-    z = np.arcsinh(space.offset(x, space.centre(x[:count])) / (x[:count].std(0) + 1e-300))
+    z = run.space.offset(calls.points[ids], run.space.centre(calls.points[ids[:count]]))[:, free]
+    z = np.arcsinh(z / (z[:count].std(0) + 1e-300))
     gaps = np.full(len(z), math.inf)
     for k in range(min(most, len(ids))):
         if k == len(chosen):

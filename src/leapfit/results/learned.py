@@ -13,8 +13,10 @@ from ..core.prior import Prior
 from ..core.problem import Problem
 from .record import RunRecord
 
-_SCORES = np.linspace(-3.25, 3.25, 27)  # the normal scores of the quantiles that a store keeps
 _PRIOR_DRAWS, _FEWEST_DRAWS, _MOST_NAMED = 2048, 64, 8
+# The ranks among those draws of the quantiles that a store keeps, and their normal scores.
+_RANKS = (special.ndtr(np.linspace(-3.25, 3.25, 27)) * _PRIOR_DRAWS).astype(int)
+_SCORES = special.ndtri((_RANKS + 0.5) / _PRIOR_DRAWS)
 _LITTLE = 0.1  # bits: a normal prior narrowed by a quarter, or moved by a third of its width
 # The distance from a bound to the nearest 5% of the draws, over that to their median. It is 0.1
 # where the density is flat up to the bound, and 0.15 for a normal that is cut 1.2 sd from its mean.
@@ -37,7 +39,7 @@ def prior_quantiles(problem: Problem, prior: Prior | None) -> np.ndarray:
             for i, k in _whole_numbers(prior.coordinates).items():
                 cells = prior.coordinates.inward(x)[:, k]
                 x[:, i] = cells + rng.uniform(-0.5, 0.5, len(x))
-        return np.quantile(x, special.ndtr(_SCORES), axis=0, method="hazen")
+        return np.sort(x, axis=0)[_RANKS]
 
 
 def learned(run: RunRecord) -> np.ndarray:
@@ -90,8 +92,8 @@ def _prior_scores(run: RunRecord) -> dict[int, np.ndarray]:
         knots, t = _unbounded(quantiles[:, i], *ends), _unbounded(values, *ends)
         if (np.diff(knots) > 0).all():
             curve, inner = interpolate.PchipInterpolator(knots, _SCORES), t.clip(*knots[[0, -1]])
-            slopes = np.diff(_SCORES)[0] / np.where(t < inner, *np.diff(knots)[[0, -1]])
-            scores[i] = curve(inner) + slopes * (t - inner)
+            slopes = (_SCORES[4:] - _SCORES[:-4]) / (knots[4:] - knots[:-4])
+            scores[i] = curve(inner) + np.where(t < inner, slopes[0], slopes[-1]) * (t - inner)
     return scores
 
 

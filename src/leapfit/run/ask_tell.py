@@ -23,6 +23,7 @@ from ..core.records import Request
 from ..evaluate.blackbox import SIMULATOR, interpret
 from ..results.result import Result
 from ..store.writer import open_store
+from .design import parse_design
 from .drive import out_of_time, warn_unless_converged
 from .naming import check_names
 from .parts import compare_with, is_in_user_units
@@ -48,10 +49,33 @@ class Sampler:
     ...         sampler.tell(request.id, log_prob(request.point))
     >>> result = sampler.result()
 
-    With `log_prob(x, outputs)`, it asks about `x[slow]`, and is told the simulator's outputs.
-
-    With `store`, a sampler that is made again with the same arguments goes on from there. It asks
-    again for what is unanswered, under the same ids, and those may also be told at once.
+    Args:
+        x0: A guess, or several; or a dict or a Series, which gives the names.
+        priors: For each name: a SciPy distribution, a pair for a uniform prior, or a fixed number.
+        prior_transform: From the unit cube to the parameters.
+        log_prob: Only for a simulator: `log_prob(x, outputs)`, such as a ready likelihood. The
+            sampler then asks about `x[slow]`, and is told the simulator's outputs.
+        slow: The names or indices of the simulator's parameters, in its order. By default, all.
+        approximate: Give the surrogate's draws, with its error measured, after far fewer calls.
+        log_prior: Cheap, and added to the answers. Where it is -inf, nothing is asked.
+        bounds: A (low, high) pair for each parameter, or a dict of them by name.
+        periodic: The indices or names of the parameters that wrap round at their bounds.
+        names: A name for each parameter.
+        labels: For pictures, LaTeX and GetDist: a list, or a dict by name.
+        derived: A name for each value of an answer after the first.
+        prior_is: "uniform" or "normalised", for `leapfit.compare`.
+        ess: Stop at this many effective draws.
+        max_evals: Stop at this many requests.
+        max_time: Ask for nothing more after this many seconds.
+        noisy: The exponential of an answer is only an unbiased estimate.
+        multimodal: False stays near `x0`. True also searches around the guesses at open ends.
+        surrogate: None for the learned default, or any other that `sample` takes.
+        warm_start: An earlier result, or `(points, answers)` of runs that it did not ask for.
+        chains: The number of chains.
+        store: A file that keeps every answer. A sampler that is made again with the same arguments
+            goes on from there. It asks again for what is unanswered, under the same ids, and those
+            may also be told at once.
+        seed: The same seed gives the same draws, in whatever order the answers come.
     """
 
     def __init__(
@@ -76,7 +100,7 @@ class Sampler:
         noisy: bool = False,
         multimodal: bool | None = None,
         surrogate: Any = None,
-        warm_start: Result | None = None,
+        warm_start: Result | tuple[Any, Any] | None = None,
         chains: int = DEFAULT_CHAINS,
         store: str | os.PathLike[str] | None = None,
         seed: int | np.random.Generator | None = None,
@@ -91,7 +115,8 @@ class Sampler:
         )  # fmt: skip
         limits, self._posed = parse_limits(problem, ess, max_evals, approximate), problem.as_posed
         comparison = None if log_prob is None else compare_with(log_prob, self._posed, log_prior)
-        model = Model(log_prior, comparison, surrogate, warm_start, prior)
+        earlier = parse_design(warm_start, self._posed, log_prob)
+        model = Model(log_prior, comparison, surrogate, earlier, prior)
         self._names_fit, self._first_id = False, 0
         if store is None:
             self._run, self._closing = Run(problem, limits, model), None

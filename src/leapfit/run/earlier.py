@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from typing import Any
 
 import numpy as np
 
@@ -15,29 +16,32 @@ from ..method.context import Earlier
 from ..results.result import Result
 
 
-def earlier_run(problem: Problem, prior: Prior | None, result: Result | None) -> Earlier | None:
-    if result is None:
+def earlier_run(problem: Problem, prior: Prior | None, given: Any) -> Earlier | None:
+    """`given` is a result, or what `parse_design` made of runs from elsewhere."""
+    if given is None:
         return None
-    if not isinstance(result, Result):
+    if isinstance(given, Result):
+        given = Earlier(given.names, given._slow, given._calls, given._report)
+    if not isinstance(given, Earlier):
         raise InputError(
-            f"warm_start is of type {type(result).__name__}. Pass the result of an earlier run, "
-            "or leapfit.load of its store."
+            f"warm_start is of type {type(given).__name__}. Pass the result of an earlier run, "
+            "leapfit.load of its store, or a pair (points, answers) of runs made elsewhere."
         )
-    posed = problem.as_posed
-    slow = result._slow if result._calls.outputs and not problem.noisy else None
+    posed, old = problem.as_posed, given.calls
+    slow = given.slow if old.outputs and not problem.noisy else None
     if slow and posed.slow:  # only the simulator's parameters need be the same
         then, now, kind = len(slow), len(posed.slow), "slow parameters"
     else:
-        then, now, kind = result.draws.shape[-1], posed.space.dim, "parameters"
+        then, now, kind = old.points.shape[1], posed.space.dim, "parameters"
     if then != now:
         raise InputError(
             f"warm_start has {then} {kind}, and x0 has {now}. Use a run of the same model, or "
             "leave warm_start out."
         )
     if prior is None:
-        return Earlier(result.names, slow, result._calls, result._report)
-    old, by_outputs = result._calls, bool(slow and posed.slow)
-    x = _with_fast_parameters(problem, prior, result) if by_outputs else old.points
+        return given._replace(slow=slow)
+    by_outputs = bool(slow and posed.slow)
+    x = _with_fast_parameters(problem, prior, given) if by_outputs else old.points
     z = _coordinates(prior, x, old, skip=by_outputs)
     fixed = posed.costly[posed.space.fixed[posed.costly]]
     z[(x[:, fixed] != posed.space.low[fixed]).any(1)] = np.nan
@@ -52,19 +56,19 @@ def earlier_run(problem: Problem, prior: Prior | None, result: Result | None) ->
         )
         return None
     calls = old.moved(z, located.log_jacobian)
-    return Earlier(problem.space.names, problem.slow if by_outputs else None, calls, result._report)
+    return Earlier(problem.space.names, problem.slow if by_outputs else None, calls, given.report)
 
 
-def _with_fast_parameters(problem: Problem, prior: Prior, result: Result) -> np.ndarray:
+def _with_fast_parameters(problem: Problem, prior: Prior, given: Earlier) -> np.ndarray:
     """One keeps its earlier values if it has kept its name, and they are in bounds."""
-    posed, old = problem.as_posed, result._calls.points
+    posed, old = problem.as_posed, given.calls.points
     x = np.repeat(prior.locate(problem.guesses[:1]).points, len(old), axis=0)
     for i, name in enumerate(posed.space.names):
-        if name in result.names:
-            then = old[:, result.names.index(name)]
+        if name in given.names:
+            then = old[:, given.names.index(name)]
             is_inside = (then > posed.space.low[i]) & (then < posed.space.high[i])
             x[:, i] = np.where(is_inside, then, x[:, i])
-    x[:, posed.costly] = old[:, list(result._slow or ())]
+    x[:, posed.costly] = old[:, list(given.slow or ())]
     return x
 
 

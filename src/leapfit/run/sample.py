@@ -21,6 +21,7 @@ from ..evaluate.evaluator import choose_evaluator
 from ..method.choice import is_kernel_hmc
 from ..results.result import Result
 from ..store.writer import open_store
+from .design import parse_design
 from .drive import drive, warn_unless_converged
 from .parts import compare_with, for_run, is_in_user_units
 from .programs import rounding_check, with_whole_numbers
@@ -56,7 +57,7 @@ def sample(
     noisy: bool = False,
     multimodal: bool | None = None,
     surrogate: Any = None,
-    warm_start: Result | None = None,
+    warm_start: Result | tuple[Any, Any] | None = None,
     chains: int = DEFAULT_CHAINS,
     workers: int = 1,
     pool: Any = None,
@@ -90,7 +91,8 @@ def sample(
             dict there, the keys are the names.
         prior_is: For `leapfit.compare`. "uniform": `log_prob` is the likelihood, and the prior is
             flat within the bounds. "normalised": the density includes a prior that integrates to 1.
-        args, kwargs: Passed on to `log_prob`.
+        args: Further positional arguments of `log_prob`.
+        kwargs: Further keyword arguments of `log_prob`.
         vectorize: The slow function takes points as rows, and answers for each.
         ess: Stop at this many effective draws. `math.inf` spends the whole budget.
         max_evals: Stop at this many calls. The default is 30 * max(ess, 1000) + 4000 * d.
@@ -100,7 +102,10 @@ def sample(
             are finite. False stays near `x0`. True also searches around the guesses at open ends.
         surrogate: None for the learned default; "kernel-lite", "kernel-finite", a `KernelLite`
             or a `KernelFinite` for Kernel HMC; or an `Energy` or fitted `Density` of your own.
-        warm_start: An earlier result on a similar posterior.
+        warm_start: An earlier result on a similar posterior; or `(points, answers)`, runs made
+            elsewhere. The points are rows of the slow parameters, or a DataFrame by name. The
+            answers have a row for each: a simulator's outputs, or else the value of `log_prob`,
+            with NaN for a run that failed. They steer the run, and are never draws.
         chains: The number of chains.
         workers: The number of local processes that make calls; or the size of `pool`.
         pool: A `concurrent.futures` executor, a Dask client, or any object with `map`.
@@ -109,6 +114,9 @@ def sample(
             a larger `ess` or `max_evals` extends it.
         seed: The same seed gives the same draws, with any workers or pool.
         progress: Show progress on standard error.
+
+    Returns:
+        The draws, with the verdict on them.
 
     A run that ends unconverged gives a `NotConvergedWarning`. Ctrl-C raises `KeyboardInterrupt`,
     and SIGTERM `SystemExit`. These, and an error in mid-run, carry what there is as `result`.
@@ -129,7 +137,8 @@ def sample(
         comparison = compare_with(log_prob, posed, log_prior, args, kwargs)
     box.function = with_whole_numbers(box.function, problem, priors, bounds)
     faults = rounding_check(box.function, problem)
-    model = Model(log_prior, comparison, surrogate, warm_start, prior, faults)
+    earlier = parse_design(warm_start, posed, log_prob)
+    model = Model(log_prior, comparison, surrogate, earlier, prior, faults)
     evaluator = choose_evaluator(box, workers, pool, timeout, problem.noisy)
     if is_kernel_hmc(surrogate) and workers > problem.chains:
         cause = f"Kernel HMC has one call in flight for each of {chains} chains"

@@ -132,6 +132,19 @@ def read_table(
         return _weighed(table) if weights else table
 
 
+def read_numbers(choice: Choice, wanted: Sequence[str]) -> tuple[pd.DataFrame, bool]:
+    """Every column that is not text or is `wanted`, and whether the columns have names."""
+    with reading(choice.path), _opened(choice, wanted) as (source, _):
+        header, sought = source.header or [""] * len(source.kinds), set(map(folded, wanted))
+        names = {
+            i: name
+            for i, (name, kind) in enumerate(zip(header, source.kinds, strict=True))
+            if kind.endswith("numbers") or (name and kind == "nothing") or folded(name) in sought
+        }
+        rows = source.contents({i: name or f"x{i}" for i, name in names.items()}, []).rows
+        return pd.DataFrame(rows, columns=list(names.values())), bool(source.header)
+
+
 def _weighed(table: Table) -> Table:
     weights = table._replace(rows=table.rows[:, -1:], names=table.names[-1:])
     weights.refuse(weights.rows < 0, "but a weight cannot be negative. Exponentiate log-weights.")

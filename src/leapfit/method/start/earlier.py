@@ -14,6 +14,7 @@ from ...geometry.modes import Mode, Whitening
 from ...geometry.transform import Transform
 from ...surrogates.protocol import Comparison
 from ..context import Asking, Batch, Context, Earlier, Loan
+from .design import borrow_design, is_design
 
 _REPEATED, _BLOCK, _NEIGHBOURS = 2, 32, 10
 _FARTHEST_SHIFT = 3.0  # standard deviations that the posterior may have moved, for values to serve
@@ -34,6 +35,8 @@ def borrow_values(
 ) -> Asking[Loan]:
     """Add the earlier values, corrected by a few new calls, unless they would mislead."""
     space, calls, rng, old = context.problem.space, context.calls, context.rng, earlier.calls
+    if is_design(old):
+        return (yield from borrow_design(old, None, context, transform, starts))
     inside = transform.interior(old.points) & np.isfinite(old.values())
     drawn = np.intersect1d(earlier.report.draws, np.flatnonzero(inside))
     if len(drawn) < 2 * (count := 3 * space.dim + 24):
@@ -81,6 +84,8 @@ def borrow_outputs(
 ) -> Asking[Loan]:  # fmt: skip
     """Add the earlier outputs, under this run's comparison, unless the simulator has changed."""
     problem, calls, old = context.problem, context.calls, earlier.calls
+    if is_design(old):
+        return (yield from borrow_design(old, comparison, context, transform, starts))
     assert old.outputs is not None and calls.outputs is not None  # noqa: PT018
     if old.outputs.layout != calls.outputs.layout:
         return Loan(starts, notes=(_CHANGED,))

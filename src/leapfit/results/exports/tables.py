@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -31,12 +32,39 @@ def draws_table(run: RunRecord) -> pd.DataFrame:
     return table
 
 
+def replicates_table(run: RunRecord, replicates: Any) -> pd.DataFrame:
+    """A row for each draw, marked as the draws are."""
+    chain, draw = np.indices(run.log_prob.shape).reshape(2, -1)
+    columns = {"chain": chain, "draw": draw}
+    taken = set(columns)
+    columns |= {claim(name, taken): values for name, values in _by_column(replicates, 2)}
+    return _marked(pd.DataFrame(columns), run)
+
+
+def emulated_table(outputs: Any, errors: Any) -> pd.DataFrame:
+    """A row for each point: the outputs, and then their errors."""
+    named = [*_by_column(outputs, 1), *((f"{n}_error", v) for n, v in _by_column(errors, 1))]
+    taken: set[str] = set()
+    return pd.DataFrame({claim(name, taken): values for name, values in named})
+
+
+def _by_column(outputs: Any, axes: int) -> Iterator[tuple[str, np.ndarray]]:
+    """Each number of a call's outputs, named after its key and index, over so many first axes."""
+    for key, part in (outputs if isinstance(outputs, dict) else {"outputs": outputs}).items():
+        values = np.asarray(part)
+        for index in np.ndindex(values.shape[axes:]):
+            yield "_".join(map(str, (key, *index))), values[(..., *index)].ravel()
+
+
 def marked_draws_table(run: RunRecord) -> pd.DataFrame:
+    return _marked(draws_table(run), run)
+
+
+def _marked(table: pd.DataFrame, run: RunRecord) -> pd.DataFrame:
     """For a file: a column of ones names each way in which the draws fall short.
 
     Text has no metadata, and a line of comment would stop most readers.
     """
-    table = draws_table(run)
     for name, holds in ("unconverged", run.verdict.converged), ("approximate", run.report.exact):
         if not holds:
             table[claim(name, set(table.columns))] = 1

@@ -17,6 +17,7 @@ from .process import Kernel, Process, Scales
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_NUMBERS = 800, 40, 15_000_000
 _NEIGHBOURS, _ITERATIONS = 24, 30
+_FARTHEST = 4.0  # radii of a neighbourhood, beyond which the calls are taken to say nothing
 _RESOLUTION = 300.0  # the codes' spread over the typical calls, in the process's units of noise
 
 
@@ -24,10 +25,12 @@ _RESOLUTION = 300.0  # the codes' spread over the typical calls, in the process'
 class Standalone:
     """A Gaussian process of every output, or of its logarithm."""
 
+    slow: np.ndarray  # the parameters that the outputs depend on. Points have them all
     process: Process
     signs: np.ndarray  # of the outputs that enter by their logarithm, and 0 for the others
     mean: np.ndarray  # NaN for an output that no call gave
     misses: np.ndarray  # the squared error of each call when left out, over its stated variance
+    outputs: np.ndarray  # of the calls
 
     @staticmethod
     def most_rows(size: int) -> int:
@@ -36,9 +39,10 @@ class Standalone:
 
     @classmethod
     def fit(
-        cls, space: Space, x: np.ndarray, outputs: np.ndarray, typical: np.ndarray
+        cls, space: Space, slow: np.ndarray, x: np.ndarray, outputs: np.ndarray, typical: np.ndarray
     ) -> Standalone:
         """`typical` marks the calls where it should be best. The rows should be in random order."""
+        x = x[:, slow]
         choices, weights = [], np.where(typical, 1, 1e-4)
         for logarithmic in False, True:
             encoding, codes = Encoding.fit(outputs, weights, logarithmic)
@@ -47,7 +51,8 @@ class Standalone:
             # A call whose outputs are far from the typical ones may be predicted less closely.
             remoteness = np.maximum(np.sum(codes**2, axis=1) / _RESOLUTION**2 - 4, 0)
             kernel = min(
-                _kernels(space, x[typical]), key=lambda each: each.surprise(x, codes, remoteness)
+                _kernels(space, slow, x[typical]),
+                key=lambda each: each.surprise(x, codes, remoteness),
             )
             values = np.log(np.abs(outputs), out=outputs.copy(), where=encoding.signs != 0)
             values = np.nan_to_num(values - encoding.mean, nan=0, posinf=0, neginf=0)
@@ -65,11 +70,13 @@ class Standalone:
         own = process.kernel.nuggets(remoteness) - process.kernel.nuggets(0 * remoteness)
         variances = np.maximum(variances - own, 1e-6 * variances)  # as `predict` would state them
         mean = np.where(np.isfinite(outputs).any(0), encoding.mean, np.nan)
-        return cls(process, encoding.signs, mean, misses**2 / variances[:, None])
+        return cls(slow, process, encoding.signs, mean, misses**2 / variances[:, None], outputs)
 
     def values(self, x: np.ndarray) -> np.ndarray:
         """The flat outputs at each row."""
-        return self._decoded(self.process.linearise(x)[0])
+        kernel = self.process.kernel
+        weights = kernel.between(kernel.scales(x[:, self.slow]), self.process.inputs)
+        return self._decoded(weights @ self.process.coefficients)
 
     def predict(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The flat outputs, and their standard errors.
@@ -77,30 +84,42 @@ class Standalone:
         The process says how the error grows with the distance from the calls, and the misses of
         the nearest calls give its size.
         """
-        kernel, (values, variances) = self.process.kernel, self.process.predict(x)
+        kernel, x = self.process.kernel, x[:, self.slow]
+        values, variances = self.process.predict(x)
         gaps = cdist(kernel.scales(x) @ kernel.metric, self.process.inputs @ kernel.metric)
         is_near = gaps <= np.sort(gaps, axis=1)[:, :_NEIGHBOURS][:, -1:]
         errors = np.sqrt(variances[:, None] * (is_near @ self.misses) / is_near.sum(1)[:, None])
         outputs = self._decoded(values)
         # Two such errors reach as far up as two of the logarithm's do.
         upper = np.abs(self._decoded(values + 2 * errors) - outputs) / 2
-        return outputs, np.where(self.signs != 0, upper, errors + 0 * outputs)
+        errors = np.where(self.signs != 0, upper, errors)
+        return outputs, np.hypot(errors, self._extrapolation(x, outputs))
+
+    def _extrapolation(self, x: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """An error for leaving the calls behind, since a smooth trend among them need not go on.
+
+        It sets in where a point is further from the nearest call than that is from its neighbours.
+        """
+        kernel = self.process.kernel
+        calls = self.process.inputs @ kernel.whitening
+        gaps = cdist(kernel.scales(x) @ kernel.whitening, calls)
+        nearest = gaps.argmin(1)
+        radii = np.sort(cdist(calls[nearest], calls), axis=1)[:, :_NEIGHBOURS][:, -1]
+        share = np.clip((gaps.min(1) / radii - 1) / (_FARTHEST - 1), 0, 1) ** 2
+        known = np.nan_to_num(self.outputs, posinf=0, neginf=0)
+        return np.nan_to_num(share)[:, None] * (np.abs(outputs - known[nearest]) + known.std(0))
 
     def _decoded(self, values: np.ndarray) -> np.ndarray:
         values = values + self.mean
         return np.where(self.signs != 0, self.signs * np.exp(values.clip(-700, 700)), values)
 
 
-def _kernels(space: Space, typical: np.ndarray) -> list[Kernel]:
+def _kernels(space: Space, slow: np.ndarray, typical: np.ndarray) -> list[Kernel]:
     """With the parameters on their own scales, or as logarithms of the way from a lower bound."""
-    centre = np.median(typical, axis=0)
-    room = np.where(space.periodic | (centre <= space.low), np.inf, centre - space.low)
-    whole = np.zeros(space.dim, dtype=bool)
+    centre, low, whole = np.median(typical, axis=0), space.low[slow], np.zeros(len(slow), bool)
+    room = np.where(space.periodic[slow] | (centre <= low), np.inf, centre - low)
     scales = (
-        Scales(centre, room, space.period, whole, np.log(offsets))
-        for offsets in (
-            np.full(space.dim, 5.0),
-            np.where(space.low >= 0, space.low / room + 1e-6, 5),
-        )
+        Scales(centre, room, space.period[slow], whole, np.log(offsets))
+        for offsets in (np.full(len(slow), 5.0), np.where(low >= 0, low / room + 1e-6, 5))
     )
     return [kernel for each in scales for kernel in Kernel.choices(typical, each)]
