@@ -7,10 +7,15 @@ import numpy as np
 from ...core.calls import START
 from ..context import Asking, Batch, Context
 
+_KEEP_IT_RANDOM = (
+    "Do not fix the random seed of a model that is meant to be random: the intervals would then be "
+    "far too narrow."
+)
+_LEARN_IT = "pass leapfit.likelihoods.Learned(data) as log_prob, and the model as simulator="
 RANDOM_SIMULATOR = (
-    "The simulator gave different outputs for the same parameters. If exp(log_prob) is an unbiased "
-    "estimate of the likelihood, pass noisy=True. Do not fix the random seed of a model that is "
-    "meant to be random: the intervals would then be far too narrow."
+    f"The simulator gave different outputs for the same parameters. To learn its likelihood from "
+    f"its calls, {_LEARN_IT}. Or, if exp(log_prob) is an unbiased estimate of the likelihood, pass "
+    f"noisy=True. {_KEEP_IT_RANDOM}"
 )
 _COSTLY_NOISE = 1.5  # nats. From here on, a better estimator saves more calls than it costs
 
@@ -43,13 +48,17 @@ def describe_noise(noise: float, context: Context) -> tuple[tuple[str, ...], tup
         return (), ()
     fact = f"The value of log_prob is noisy, with a standard deviation of {noise:.2g} nats."
     if not noise:
-        fact = "log_prob was declared noisy, but its finite values at one point were all the same."
+        fact = (
+            "log_prob was declared noisy, but its finite values at one point were all the same. If "
+            f"it accepts or rejects a simulation, as in ABC, far fewer calls will do: {_LEARN_IT}."
+        )
     advice = f"About {noise**2:.0f} times the particles or simulations would bring it to 1."
     if noise > context.settings.hopeless_noise:
         return (f"{fact} That is too much to sample: chains stick at lucky values. {advice}",), ()
     if not declared and noise > context.settings.harmless_noise:
         return (
             f"{fact} You did not declare that. The draws are exact only if exp(log_prob) is an "
-            "unbiased estimate. If it is, pass noisy=True; if not, remove the noise.",
+            f"unbiased estimate. If it is, pass noisy=True. If it compares a random simulation with "
+            f"data, {_LEARN_IT}. {_KEEP_IT_RANDOM}",
         ), ()
     return (), (f"{fact} That wastes most calls. {advice}" if noise > _COSTLY_NOISE else fact,)
