@@ -76,6 +76,10 @@ class Outputs:
     def add(self, id: int, flat: np.ndarray) -> None:
         self._places[id] = self._file.append(flat)
 
+    def share(self, ids: np.ndarray, sources: np.ndarray) -> None:
+        """Give each of `ids` the outputs of its source, with no copy."""
+        self._places.update(zip(ids.tolist(), [self._places[id] for id in sources], strict=True))
+
     def read(self, ids: Any, first: int = 0, end: int | None = None) -> np.ndarray:
         """A row for each id, in the shape of `ids`. It is NaN for a call that gave none.
 

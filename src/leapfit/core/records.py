@@ -65,6 +65,7 @@ class Report:
     exact: bool = True  # False if the draws are the surrogate's
     surrogate_error: float = math.nan  # the SD of log p - log q, on calls that q was not fitted to
     searched: bool | None = None  # whether the whole prior was searched for modes, if that is known
+    learned: bool = False  # the likelihood is learned from a random simulator
 
     @classmethod
     def empty(cls, chains: int) -> Report:

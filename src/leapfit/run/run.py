@@ -31,6 +31,7 @@ from ..results.result import Result
 from ..results.verdict import judge
 from .earlier import earlier_run
 from .ending import conclude, in_user_units
+from .learned import is_learned, learner_for
 from .parts import InCoordinates
 from .statement import statement_of
 
@@ -72,7 +73,14 @@ class Run:
         compare: Any = model.comparison  # as the method sees it
         if model.comparison and model.prior:
             compare = InCoordinates(model.comparison, model.prior)
-        earlier = earlier_run(problem, model.prior, model.warm_start)
+        self._learner, earlier = None, None
+        if model.comparison and is_learned(likelihood := model.comparison.function):
+            draws = self._draw_prior(2, np.random.default_rng(0))
+            self._learner = learner_for(
+                likelihood, problem, model.prior, draws, model.surrogate, model.warm_start
+            )
+        else:
+            earlier = earlier_run(problem, model.prior, model.warm_start)
         self._parts = choose_parts(problem, model.surrogate, compare, earlier)
         self._goal = functools.partial(choose_goal, model.surrogate)
         self._settings = settings.current()
@@ -136,7 +144,12 @@ class Run:
             problem, self._settings, self._parts, self.calls, rng, self._log_priors,
             self._draw_prior, budget, ess, ess_wanted,
         )  # fmt: skip
-        self._round = _reported(self.state, context, self._goal(approximate), self._prior)
+        if self._learner:
+            self._round = _learned(
+                self._learner.run_round(self.state, context), self.calls, self._prior
+            )
+        else:
+            self._round = _reported(self.state, context, self._goal(approximate), self._prior)
         self.pending: dict[int, Request] = {}  # each with all the user's parameters
         self._ids: Any = None  # of the latest batch
         self._streak = 0  # of failed calls in this round
@@ -173,6 +186,8 @@ class Run:
         limits = self.limits
         if self.report.hopeless:
             return True
+        if self._learner and self._learner.can_improve(limits.max_evals - self.calls.n_evals):
+            return False
         if not self.report.exact and not limits.approximate:
             return False
         if self.verdict.settled and (math.isfinite(limits.ess) or not self.report.exact):
@@ -263,11 +278,24 @@ def _reported(
     state: State, context: Context, goal: Goal, prior: Prior | None
 ) -> Asking[tuple[State, Report]]:
     state = yield from run_round(state, context, goal)
-    if prior:  # the rows that the method added by itself
-        rows = context.calls.rows
+    _locate_added(context.calls, prior)
+    return state, report(state, context, goal)
+
+
+def _learned(
+    round: Asking[tuple[Any, Report]], calls: Calls, prior: Prior | None
+) -> Asking[tuple[State, Report]]:
+    outcome = yield from round
+    _locate_added(calls, prior)
+    return outcome
+
+
+def _locate_added(calls: Calls, prior: Prior | None) -> None:
+    """Give the user's point to each row that the method added by itself."""
+    if prior:
+        rows = calls.rows
         ids = np.flatnonzero(np.isnan(rows["log_jacobian"]))
         rows["posed"][ids], rows["log_jacobian"][ids], _ = prior.locate(rows["point"][ids])
-    return state, report(state, context, goal)
 
 
 @functools.cache

@@ -58,7 +58,7 @@ def describe_noise(noise: float, context: Context) -> tuple[tuple[str, ...], tup
     if not declared and noise > context.settings.harmless_noise:
         return (
             f"{fact} You did not declare that. The draws are exact only if exp(log_prob) is an "
-            f"unbiased estimate. If it is, pass noisy=True. If it compares a random simulation with "
-            f"data, {_LEARN_IT}. {_KEEP_IT_RANDOM}",
+            "unbiased estimate. If it is, pass noisy=True. If it compares a random simulation "
+            f"with data, {_LEARN_IT}. {_KEEP_IT_RANDOM}",
         ), ()
     return (), (f"{fact} That wastes most calls. {advice}" if noise > _COSTLY_NOISE else fact,)

@@ -78,15 +78,17 @@ class CheapParts:
                 again = comparison.answer(stored.request(id), simulated)[0]
                 if self._noisy and not now.failure and again.value != now.value:
                     return []  # it is random itself, so only repeated calls can tell
-                if (
-                    codec.dumps(comparison.data) != codec.dumps(calls.data)
-                    and calls.data is not None
-                ):
-                    raise FileError(f"{stored.path} holds a run on other data. {REMEDY}")
+                self.check_data(stored)
                 raise stored.stale(VALUE, now)
             elif not now.failure and _as_text(now.blob) != _as_text(then.blob):
                 renewed.append(now._replace(value=then.value))
         return renewed
+
+    def check_data(self, stored: StoredCalls) -> None:
+        """Raise if those of a ready likelihood have changed."""
+        then, now = stored.calls.data, self._comparison and self._comparison.data
+        if then is not None and codec.dumps(now) != codec.dumps(then):
+            raise FileError(f"{stored.path} holds a run on other data. {REMEDY}")
 
     def survey(self, stored: StoredCalls, settled: int) -> dict[str, np.ndarray] | None:
         """The cheap parts at points beyond the posterior's edge, to be kept with the run.

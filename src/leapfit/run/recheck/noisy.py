@@ -65,6 +65,28 @@ def check_noisy(repeater: Repeater, same_code: bool) -> None:
             raise _drifted(stored)
 
 
+def check_random(repeater: Repeater, same_code: bool) -> None:
+    """The same for a simulator whose likelihood is learned, and whose calls have only outputs."""
+    stored = repeater.stored
+    ids = np.random.default_rng(0).permutation(stored.worked).tolist()
+    size = _FRESH_SEEDS if same_code else _NEIGHBOURS
+    answers = repeater.until_they_work(ids[:size])
+    if not (differing := [each for each in answers if stored.differences(each)]):
+        return
+    again = repeater.once([each.id for each in differing])
+    is_seeded = all(
+        np.array_equal(part, parts_of(other).get(name, ()), equal_nan=True)
+        for one, other in zip(differing, again, strict=True)
+        for name, part in parts_of(one).items()
+    )
+    if is_seeded and len(differing) > 1:  # one might have recurred by chance
+        raise stored.stale(stored.differences(differing[0])[0], differing[0])
+    if not same_code:
+        answers += repeater.until_they_work(ids[size : 2 * size])
+        if _chance_of_trend(stored, answers) < _FALSE_ALARM:
+            raise _drifted(stored)
+
+
 def _gain(stored: StoredCalls, answer: Answer) -> float:
     """The new log-density less the old, or 0 if they agree."""
     then = stored.values[answer.id]

@@ -21,12 +21,13 @@ from ...results.verdict import judge
 from ...store.codec import fields_of
 from ...store.saved import Saved
 from ...store.writer import Store
+from ..learned import is_learned
 from ..run import Model
 from .cheap import CheapParts
 from .fingerprint import fingerprint
 from .guesses import check_guesses
 from .mending import find_mends
-from .noisy import check_noisy
+from .noisy import check_noisy, check_random
 from .repeats import Repeater, check_repeats
 from .spread import middling, spread
 from .stored_calls import StoredCalls
@@ -48,6 +49,7 @@ class Recheck:
     def __init__(self, store: Store, problem: Problem, model: Model, given: Given) -> None:
         self._guesses = given.guesses
         self._store, self._problem, self._comparison = store, problem, model.comparison
+        self._is_learned = is_learned(model.comparison and model.comparison.function)
         self._cheap = CheapParts(problem, model)
         # Taken before any call, which may change the model's state. With noise, the cheap half
         # may be random too, and cannot be compared at the stored outputs.
@@ -61,6 +63,8 @@ class Recheck:
         """Check the cheap parts, and renew the derived values that they return."""
         if (saved := self._store.saved) is None or (stored := self._stored(saved)) is None:
             return
+        if self._is_learned:  # its value at a call does not depend on the data
+            self._cheap.check_data(stored)
         for answer in self._cheap.check_prior(stored) + self._cheap.check_comparison(stored):
             if answer.id in saved.calls.failures and answer.value > -math.inf:
                 self._outdated.append(answer.id)
@@ -111,7 +115,9 @@ class Recheck:
     ) -> None:
         posed, report = self._problem.as_posed, saved.progress.report
         repeater = Repeater(stored, evaluator, posed.costly, self._comparison)
-        if self._problem.noisy:
+        if self._is_learned:
+            check_random(repeater, same_code)
+        elif self._problem.noisy:
             check_noisy(repeater, same_code)
         else:
             first = middling(stored)  # alone, since one call shows most changes

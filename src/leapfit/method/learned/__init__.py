@@ -1,0 +1,1 @@
+"""For random simulators: learn the density of their outputs, and draw from its posterior."""
