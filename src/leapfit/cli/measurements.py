@@ -27,6 +27,7 @@ _KINDS: dict[str, tuple[Callable[..., Any], tuple[str, ...]]] = {
     "student_t": (likelihoods.StudentT, ("sd", "df")),
     "poisson": (likelihoods.Poisson, ()),
     "negative_binomial": (likelihoods.NegativeBinomial, ("dispersion",)),
+    "learned": (likelihoods.Learned, ()),
 }
 _SPELLINGS = {"gaussian": "normal"} | {kind.replace("_", ""): kind for kind in _KINDS}
 

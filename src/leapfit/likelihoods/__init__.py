@@ -2,5 +2,6 @@
 
 from ._continuous import LogNormal, Normal, StudentT
 from ._counts import NegativeBinomial, Poisson
+from ._learned import Learned
 
-__all__ = ["LogNormal", "NegativeBinomial", "Normal", "Poisson", "StudentT"]
+__all__ = ["Learned", "LogNormal", "NegativeBinomial", "Normal", "Poisson", "StudentT"]

@@ -68,6 +68,8 @@ def compare(*runs: Runs, prior_is: str | None = None) -> pd.DataFrame:
 def _check_trusted(run: RunRecord) -> None:
     if not run.verdict.converged:
         raise InputError(" ".join(["It is NOT converged:", *run.reasons]))
+    if run.report.learned:
+        raise InputError("Its likelihood is learned only up to a factor, so it has no evidence.")
     if not run.report.exact:
         raise InputError(
             "It is approximate: its draws are the surrogate's, and not the model's. Run it again "

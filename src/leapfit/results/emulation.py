@@ -26,6 +26,11 @@ class Emulation:
                 "The run has no outputs to emulate, since it had no simulator. Pass your model as "
                 "simulator=, with a log_prob(x, outputs) that compares its outputs with the data."
             )
+        if run.report.learned:
+            raise InputError(
+                "The simulator is random, so it has no one output to emulate. result.outputs holds "
+                "the simulations that are nearest to the draws."
+            )
         self._space, self._slow, self._layout = run.space, list(slow), table.layout
         free = np.array([i for i in slow if not run.space.fixed[i]])
         ids, typical = _training_rows(run, free, Standalone.most_rows(table.layout.size))

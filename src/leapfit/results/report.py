@@ -73,6 +73,7 @@ _PREDICTIONS = (
 )
 _REPLICATED = " The orange band adds the likelihood's noise, and should hold 19 of 20 data."
 _EMULATED = " These outputs are emulated."
+_SIMULATED = "The bands hold the simulations that are nearest to the draws, with their noise."
 _FAILURES = (
     pictures.failures,
     "Failures",
@@ -145,7 +146,8 @@ def _predictions(run: RunRecord, data: Any, x: Any) -> Iterator[Picture]:
     if run.draws.size and (run.calls.outputs or data is not None or x is not None):
         predictions(figure := Figure(), run, data=data, x=x)
         caption = _PREDICTIONS + _REPLICATED * bool(run.calls.statement.get("likelihood"))
-        yield _picture(figure, "Predictions", caption + _EMULATED * (not run.report.exact))
+        caption += _EMULATED * (not run.report.exact)
+        yield _picture(figure, "Predictions", _SIMULATED if run.report.learned else caption)
 
 
 def _picture(figure: Figure, title: str, caption: str) -> Picture:

@@ -101,7 +101,7 @@ class Result:
         notes = report.notes + ((count_failures(calls),) if calls.failures else ())
         self._record = RunRecord(
             space, calls, self.n_evals, self.failures, report, verdict, self.draws, self.log_prob,
-            self.reasons, notes, _best_call(calls), labels={},
+            self.reasons, notes, _best_call(calls, report), labels={},
         )  # fmt: skip
 
     def _described(self, problem: Problem, *notes: str) -> Result:
@@ -269,7 +269,8 @@ class Result:
 
         self._warn_unless_converged()
         # The values of a run from a cube lack the prior, so only its draws can be fitted.
-        gap = np.nan if self._record.is_from_cube else 0.0
+        # Likewise with a learned likelihood, which the values of the calls lack.
+        gap = np.nan if self._record.is_from_cube or self._report.learned else 0.0
         density = posterior_density(
             self._record.space, self.draws, self.log_prob + gap, self._calls.points,
             self._calls.values() + gap, effort=effort, seed=seed, progress=progress,
@@ -466,8 +467,10 @@ class Result:
         return f"<leapfit.Result: {draws} from {self.n_evals:,} calls, {verdict}>"
 
 
-def _best_call(calls: Calls) -> int | None:
+def _best_call(calls: Calls, report: Report) -> int | None:
     ids = np.flatnonzero(calls.rows["called"] & np.isfinite(calls.values()))
+    if report.learned:  # only the draws have a likelihood
+        ids = report.draws.ravel()
     return int(ids[calls.values(ids).argmax()]) if len(ids) else None
 
 

@@ -52,6 +52,11 @@ def _headline(run: RunRecord) -> str:
     if not run.draws.size:
         return f"{verdict}: no draws from {run.n_evals:,} calls."
     draws = f"{run.verdict.ess:,.0f} effective draws"
+    if run.report.learned:
+        return (
+            f"{verdict}, but APPROXIMATE: {draws} under a likelihood that was learned from "
+            f"{run.n_evals:,} simulations."
+        )
     if not run.report.exact:
         error = run.report.surrogate_error
         size = f"is {error:.2g} nats" if math.isfinite(error) else "has not been measured"
@@ -65,7 +70,7 @@ def _headline(run: RunRecord) -> str:
 
 
 def _approximation(run: RunRecord) -> list[str]:
-    if run.report.exact or not run.draws.size:
+    if run.report.exact or run.report.learned or not run.draws.size:
         return []
     meaning = _meaning(run.report.surrogate_error, run.verdict.converged)
     notes = [

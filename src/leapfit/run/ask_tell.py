@@ -18,13 +18,14 @@ from numpy.typing import ArrayLike
 from ..core.errors import FileError, InputError, LeapfitWarning
 from ..core.labels import Labels
 from ..core.posing import pose
-from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS, parse_limits
+from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS
 from ..core.records import Request
 from ..evaluate.blackbox import SIMULATOR, interpret
 from ..results.result import Result
 from ..store.writer import open_store
 from .design import parse_design
 from .drive import out_of_time, warn_unless_converged
+from .learned import is_learned, limits_for
 from .naming import check_names
 from .parts import compare_with, is_in_user_units
 from .recheck.recheck import Given
@@ -108,12 +109,13 @@ class Sampler:
         self._deadline, self._out_of_time = parse_deadline(max_time), False
         problem, prior = pose(
             x0, priors=priors, prior_transform=prior_transform, plain=is_in_user_units(surrogate),
-            bounds=bounds, periodic=periodic, names=names, noisy=noisy,
+            bounds=bounds, periodic=periodic, names=names, noisy=noisy or is_learned(log_prob),
             multimodal=multimodal, chains=chains, seed=seed, labels=labels, derived=derived,
             prior_is=prior_is, has_log_prior=log_prior is not None,
             has_simulator=log_prob is not None, slow=slow,
         )  # fmt: skip
-        limits, self._posed = parse_limits(problem, ess, max_evals, approximate), problem.as_posed
+        limits = limits_for(log_prob, problem, ess, max_evals, approximate)
+        self._posed = problem.as_posed
         comparison = None if log_prob is None else compare_with(log_prob, self._posed, log_prior)
         earlier = parse_design(warm_start, self._posed, log_prob)
         model = Model(log_prior, comparison, surrogate, earlier, prior)

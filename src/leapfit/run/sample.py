@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from ..core.errors import LeapfitWarning
 from ..core.labels import Labels
 from ..core.posing import pose
-from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS, parse_limits
+from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS
 from ..evaluate.blackbox import SIMULATOR, BlackBox
 from ..evaluate.evaluator import choose_evaluator
 from ..method.choice import is_kernel_hmc
@@ -23,6 +23,7 @@ from ..results.result import Result
 from ..store.writer import open_store
 from .design import parse_design
 from .drive import drive, warn_unless_converged
+from .learned import is_learned, limits_for
 from .parts import compare_with, for_run, is_in_user_units
 from .programs import rounding_check, with_whole_numbers
 from .recheck.recheck import Given
@@ -125,11 +126,12 @@ def sample(
     problem, prior = pose(
         x0, priors=priors, prior_transform=prior_transform, vectorize=vectorize,
         plain=is_in_user_units(surrogate), bounds=bounds, periodic=periodic, names=names,
-        noisy=noisy, multimodal=multimodal, chains=chains, seed=seed, labels=labels,
+        noisy=noisy or is_learned(log_prob), multimodal=multimodal, chains=chains, seed=seed,
+        labels=labels,
         derived=derived, prior_is=prior_is, has_log_prior=log_prior is not None,
         has_simulator=simulator is not None, slow=slow,
     )  # fmt: skip
-    limits, posed = parse_limits(problem, ess, max_evals, approximate), problem.as_posed
+    limits, posed = limits_for(log_prob, problem, ess, max_evals, approximate), problem.as_posed
     if simulator is None:
         box, comparison = BlackBox(for_run(log_prob, posed), args, kwargs, vectorize), None
     else:
