@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from .agreement import check_distribution, check_joint, joint_draws_needed
 from .circular import on_its_turn
 from .errors import InputError
 from .free import LINEAR, LOG, SINH, WHOLE
+from .gaussian import Gaussian, describe_names
 from .prior import Term, log_density_of
 from .space import Space
 from .vague import usable_part
@@ -57,15 +59,27 @@ def prior_names(priors: Any) -> list[str]:
     return names
 
 
-def parse_priors(priors: Mapping[Any, Any], box: Space, shares: np.ndarray) -> Distributions:
-    """`box` holds the user's bounds, and `shares` the quantiles to guess at, a column for each."""
-    found = Distributions()
+def parse_priors(
+    priors: Mapping[Any, Any], box: Space, shares: np.ndarray, gaussians: Sequence[Gaussian] = ()
+) -> Distributions:
+    """`box` holds the user's bounds, and `shares` the quantiles to guess at, a column for each.
+
+    The `gaussians` are those of the priors that have been read already.
+    """
+    found = Distributions(terms=[Term(g.columns.tolist(), g.log_density) for g in gaussians])
+    known = {
+        i: Marginal(-math.inf, math.inf, guesses)
+        for g in gaussians
+        for i, guesses in zip(g.columns, g.colour(ndtri(shares[:, g.columns])).T, strict=True)
+    }
     alike: dict[Any, Term] = {}
     checked: set[Any] = set()
     for key, prior in priors.items():
         i, names = len(found.marginals), key if isinstance(key, tuple) else (key,)
         low, high = float(box.low[i]), float(box.high[i])
-        if len(names) > 1 or _is_joint(prior):
+        if i in known:
+            found.marginals += [known[i + k] for k in range(len(names))]
+        elif len(names) > 1 or _is_joint(prior):
             _add_joint(found, names, prior, box, len(shares))
         elif not any(hasattr(prior, method) for method in ("ppf", "icdf")):
             found.marginals.append(flat := _flat(names[0], prior, low, high, shares[:, i]))
@@ -223,7 +237,7 @@ def _is_joint(prior: Any) -> bool:
 def _add_joint(
     found: Distributions, names: tuple[str, ...], prior: Any, box: Space, count: int
 ) -> None:
-    label, order = ", ".join(names), list(range(len(names)))
+    label, order = describe_names(names), list(range(len(names)))
     draw, log_density = _joint_methods(label, prior)
     draws = draw(count)
     if draws.shape[1] != len(names):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,11 +15,14 @@ from .distributions import Distributions, Marginal, flat_marginal, parse_priors,
 from .errors import InputError
 from .evidence import NORMALISED, UNIFORM
 from .free import LINEAR, LOG, WHOLE, FreeCoordinates
+from .gaussian import Gaussian, find_gaussians
 from .prior import Prior, Term
-from .problem import Problem, parse_guesses
+from .problem import MAX_PARAMETERS, Problem, parse_guesses, parse_slow, too_many
 from .space import Space
 
 _GUESSES = 7
+_LEAST_FIELD = 50  # parameters. With fewer, Jacobians are affordable, and so is a search for modes
+_MOST_BESIDE = 30
 
 
 def pose(
@@ -47,6 +51,8 @@ def pose(
         raise InputError("The prior is said to be uniform, but priors are given. Leave that out.")
     names = parameter_names(x0, priors, bounds, names, prior_transform is not None)
     shares, options["guessed"] = _shares(_GUESSES, len(names)), x0 is not None
+    if priors is None and len(names) > MAX_PARAMETERS:
+        raise too_many(len(names), "no normal priors are given")
     if prior_transform is not None:
         if bounds is not None:
             raise InputError("prior_transform sets the bounds itself. Leave bounds out.")
@@ -55,10 +61,11 @@ def pose(
         return _from_cube(x0, transform, cube, shares, plain, options)
     bounds = ordered_bounds(bounds, names)
     box = Space.parse(len(names), bounds, names=names, may_fix=True)
+    field = () if priors is None else _field(priors, box, options)
 
     def describe(shares: np.ndarray) -> Distributions:
         if priors is not None:
-            return parse_priors(priors, box, shares)
+            return parse_priors(priors, box, shares, field)
         ends = zip(box.low.tolist(), box.high.tolist(), shares.T, strict=True)
         return Distributions([flat_marginal(*each) for each in ends])
 
@@ -66,7 +73,10 @@ def pose(
     if priors is not None:
         if all(each.guesses is not None for each in found.marginals):
             _say_normalised(options)
-        return _from_distributions(x0, found, describe, names, periodic, plain, options)
+        problem, prior = _from_distributions(x0, found, describe, names, periodic, plain, options)
+        free = prior.coordinates.free
+        prior.field = tuple(replace(g, columns=np.searchsorted(free, g.columns)) for g in field)
+        return replace(problem, field=sum(len(g.columns) for g in field)), prior
     if box.fixed.any():
         return _from_distributions(
             x0, found, describe, names, periodic, plain, options, spread=False
@@ -111,6 +121,27 @@ def parameter_names(
         dim = np.size(bounds.lb) if hasattr(bounds, "lb") else np.array(bounds, object).size // 2
     parse_guesses(np.zeros(dim))  # which refuses too many
     return Space.parse(dim, names=names).names
+
+
+def _field(priors: Any, box: Space, options: dict[str, Any]) -> tuple[Gaussian, ...]:
+    """The Gaussian priors that the method will take together, if there are enough of them."""
+    slow = parse_slow(options.get("slow"), box, options.get("has_simulator", False))
+    gaussians = find_gaussians(priors, box, np.array(slow or ()))
+    size = sum(len(each.columns) for each in gaussians)
+    fixed = sum(isinstance(each, numbers.Real) for each in priors.values()) + box.fixed.sum()
+    others = box.dim - size - fixed
+    obstacles = {
+        "there is no simulator": not slow,
+        f"{others:,} of them have bounds or another prior than a normal one, or are not slow, and "
+        f"at most {_MOST_BESIDE} may": size < _LEAST_FIELD or others > _MOST_BESIDE,
+        "noisy=True": options.get("noisy"),
+        "multimodal=True": options.get("multimodal"),
+    }
+    for reason in (reason for reason, holds in obstacles.items() if holds):
+        if box.dim > MAX_PARAMETERS:
+            raise too_many(box.dim, reason)
+        return ()
+    return tuple(gaussians)
 
 
 def _refuse_prior_as_guess(x0: Any) -> None:
@@ -276,12 +307,12 @@ def _from_cube(
 
 def _inward(posed: Problem, prior: Prior, guesses: np.ndarray) -> Problem:
     coordinates = prior.coordinates
-    if not (free := coordinates.free.tolist()):
+    if not (free := {i: k for k, i in enumerate(coordinates.free.tolist())}):
         raise InputError(
             "Every parameter is fixed, so there is nothing to sample. Give at least one a prior, "
             "or bounds that differ."
         )
-    slow = posed.slow and tuple(free.index(i) for i in posed.slow if i in free)
+    slow = posed.slow and tuple(free[i] for i in posed.slow if i in free)
     if posed.slow and not slow:
         raise InputError(
             "Every parameter of the simulator is fixed, so its outputs never change. Free one; or "

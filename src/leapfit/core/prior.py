@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .free import FreeCoordinates
+from .gaussian import Gaussian
 
 
 class Term(NamedTuple):
@@ -46,6 +47,8 @@ class Located(NamedTuple):
 
 
 class Prior:
+    field: tuple[Gaussian, ...] = ()  # some of the terms again, with the method's columns
+
     def __init__(
         self,
         coordinates: FreeCoordinates,

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import numbers
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ from .records import Limits
 from .settings import MEASURING_CALLS
 from .space import Space
 
-MAX_PARAMETERS = 1_000
+MAX_PARAMETERS, MAX_FIELD = 1_000, 10_000
+FIELD_DIRECTIONS = 8  # along which a field's tails are checked
+ENSEMBLE = 200  # draws of a field's prior, which its first emulator learns from
 DEFAULT_ESS = 1_000
 DEFAULT_CHAINS = 16
 
@@ -34,13 +37,14 @@ class Problem:
     chains: int
     seed: int
     # These describe the problem and move no draw, so they may change while a store is kept.
-    labels: dict[str, str] = field(default_factory=dict)  # by name
+    labels: dict[str, str] = dataclasses.field(default_factory=dict)  # by name
     derived: tuple[str, ...] = ()  # the names of what the model returns after its log-density
     prior_is: str = UNKNOWN  # or NORMALISED, or UNIFORM
     slow: tuple[int, ...] | None = None  # the parameters that the simulator takes, if there is one
     # If there are any, `space`, `guesses` and `slow` are in them, and not as the user posed them.
     coordinates: FreeCoordinates | None = None
     guessed: bool = True  # the guesses are the user's, and not quantiles of the prior
+    field: int = 0  # how many of the slow parameters are taken together, as a Gaussian field
 
     @property
     def as_posed(self) -> Problem:
@@ -54,6 +58,11 @@ class Problem:
     def costly(self) -> np.ndarray:
         """The indices of the parameters that a call is given."""
         return np.array(self.slow or range(self.space.dim))
+
+    @property
+    def directions(self) -> int:
+        """How many need calls of their own: one for each costly parameter, but few for a field."""
+        return len(self.costly) - self.field + FIELD_DIRECTIONS * bool(self.field)
 
     @property
     def resolution(self) -> np.ndarray:
@@ -103,7 +112,7 @@ class Problem:
         return cls(
             space, guesses, bool(noisy), search, chains, _parse_seed(seed),
             parse_labels(labels, space.names, derived), derived,
-            parse_prior_is(prior_is, space, has_log_prior), _parse_slow(slow, space, has_simulator),
+            parse_prior_is(prior_is, space, has_log_prior), parse_slow(slow, space, has_simulator),
             guessed=guessed,
         )  # fmt: skip
 
@@ -115,13 +124,21 @@ def parse_limits(
         raise InputError(f"ess is {ess!r}. Give the number of effective draws that you want.")
     if max_evals is None and math.isinf(ess):
         raise InputError("ess=inf never stops by itself. Give max_evals too.")
-    count = len(problem.costly)
+    count = problem.directions
     if max_evals is not None:
         budget = whole_number("max_evals", max_evals, least=1)
+    elif problem.field:
+        budget = 10 * ENSEMBLE if approximate else int(30 * max(ess, DEFAULT_ESS))
     elif approximate:  # past this, exact draws would cost little more
         budget = (1_000 + 100 * count + 4 * count**2) * (1 if problem.multimodal is False else 4)
     else:
         budget = int(30 * max(ess, DEFAULT_ESS)) + 4_000 * problem.space.dim
+    if problem.field and budget < (least := ENSEMBLE + 2 * MEASURING_CALLS + 6 * count):
+        raise InputError(
+            f"max_evals is {budget:,}, which is too few to learn a field of {problem.field:,} "
+            f"parameters. Give at least {least:,}, and expect to need 1,000 for an approximate "
+            "answer, or 4,000 for exact draws."
+        )
     # Two linear models, or one quadratic; the draws that measure the error; and two calls an end.
     fitting = 2 * (count + 1) if problem.slow else (count + 1) * (count + 4) // 2
     if approximate and budget < (least := fitting + MEASURING_CALLS + 4 * count):
@@ -133,7 +150,16 @@ def parse_limits(
     return Limits(float(ess), budget, bool(approximate))
 
 
-def _parse_slow(slow: Any, space: Space, has_simulator: bool) -> tuple[int, ...] | None:
+def too_many(dim: int, reason: str) -> InputError:
+    """For more parameters than only a field may have. `reason` says why they are none."""
+    return InputError(
+        f"There are {dim:,} parameters, and the limit is {MAX_PARAMETERS:,}, since {reason}. It is "
+        f"{MAX_FIELD:,} for a simulator= whose parameters have normal priors=, joint or "
+        "independent. Pose it so, or fix some parameters, or use a sampler that takes gradients."
+    )
+
+
+def parse_slow(slow: Any, space: Space, has_simulator: bool) -> tuple[int, ...] | None:
     if slow is None:
         return tuple(range(space.dim)) if has_simulator else None
     if not has_simulator:
@@ -175,10 +201,11 @@ def parse_guesses(x0: Any) -> np.ndarray:
         raise InputError(f"x0 is not an array of numbers. {remedy}") from error
     if guesses.ndim > 2 or not guesses.size:
         raise InputError(f"x0 has shape {np.shape(x0)}. {remedy}")
-    if guesses.shape[1] > MAX_PARAMETERS:
+    if guesses.shape[1] > MAX_FIELD:
         raise InputError(
-            f"There are {guesses.shape[1]:,} parameters, and the limit is {MAX_PARAMETERS:,}. "
-            "Fix or integrate out some of them, or use a sampler that takes gradients."
+            f"There are {guesses.shape[1]:,} parameters, and the limit is {MAX_PARAMETERS:,}, or "
+            f"{MAX_FIELD:,} with a Gaussian prior. Coarsen the mesh; or sample the weights of the "
+            "prior's leading modes, and compute the field in the model."
         )
     for _, i in np.argwhere(~np.isfinite(guesses)):
         raise InputError(f"x0 is NaN or infinite at index {i}. Give a finite guess.")

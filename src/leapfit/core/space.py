@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -93,8 +94,8 @@ def _parse_names(dim: int, names: Sequence[str] | None) -> tuple[str, ...]:
     labels = (names,) if isinstance(names, str) else tuple(str(name) for name in names)
     if len(labels) != dim:
         raise InputError(f"There are {len(labels)} names for {dim} parameters. Give one for each.")
-    for name in labels:
-        if labels.count(name) > 1:
+    for name, count in Counter(labels).items():
+        if count > 1:
             raise InputError(f"The name {name!r} is used twice. Give each parameter its own.")
     return labels
 

@@ -5,8 +5,14 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ..core.errors import InputError
-from ..core.problem import Problem
+from ..core.gaussian import Gaussian
+from ..core.prior import Prior
+from ..core.problem import MAX_PARAMETERS, Problem, too_many
+from ..surrogates.field.regression import Inputs
+from ..surrogates.field.surrogate import FieldEmulator
 from ..surrogates.kernel.settings import KernelFinite, KernelLite, KernelSettings
 from ..surrogates.outputs.surrogate import Emulator
 from ..surrogates.protocol import Comparison, Surrogate
@@ -14,6 +20,9 @@ from .checks.ridges.following import follow_ridges
 from .context import Earlier, Optimiser, Parts
 from .draw.approximate import Approximate
 from .draw.exact import Exact
+from .field.checks import tips, widened
+from .field.proposal import tune
+from .field.start import begin_field
 from .goal import Goal
 from .start.earlier import borrow_outputs, borrow_values
 from .start.gauss_newton import gauss_newton
@@ -24,8 +33,11 @@ NAMED = {"kernel-lite": KernelLite, "kernel-finite": KernelFinite}
 
 
 def choose_parts(
-    problem: Problem, surrogate: Any, comparison: Comparison | None, earlier: Earlier | None
-) -> Parts:
+    problem: Problem, surrogate: Any, comparison: Comparison | None, earlier: Earlier | None,
+    prior: Prior | None = None,
+) -> Parts:  # fmt: skip
+    if surrogate is not None and problem.space.dim > MAX_PARAMETERS:
+        raise too_many(problem.space.dim, "surrogate is given")
     count = len(problem.costly)
     optimiser = Optimiser(quasi_newton, 40 * problem.space.dim, randomised=False)
     borrow = earlier and partial(borrow_values, earlier)
@@ -43,7 +55,16 @@ def choose_parts(
     begin = partial(Emulator.begin, comparison=comparison, slow=slow, whole=whole)
     if earlier and not earlier.slow:  # values without outputs teach an emulator nothing
         borrow = partial(borrow_values, earlier, teach=False)
-    return Parts(optimiser, begin, {"comparison": comparison}, borrow)
+    parts = Parts(optimiser, begin, {"comparison": comparison}, borrow)
+    return _of_field(parts, prior.field, slow) if problem.field and prior and prior.field else parts
+
+
+def _of_field(parts: Parts, gaussians: tuple[Gaussian, ...], slow: np.ndarray) -> Parts:
+    brought: dict[str, Any] = parts.brought | {"inputs": Inputs(gaussians, slow)}
+    return parts._replace(
+        surrogate=partial(FieldEmulator.begin, **brought), brought=brought | {"field": gaussians},
+        begin=partial(begin_field, gaussians), tune=tune, checks=widened, tips=tips,
+    )  # fmt: skip
 
 
 def choose_goal(surrogate: Any, approximate: bool) -> Goal:

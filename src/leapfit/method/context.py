@@ -86,6 +86,11 @@ class Parts(NamedTuple):
     borrow: Callable[[Context, Transform, np.ndarray, float], Asking[Loan]] | None
     # From a proposal and the noise: a check that follows ridges with true calls, where that helps.
     pursue: Callable[[Any, float, Context], Asking[Any]] | None = None
+    # The rest take the place of the usual parts, where those would need calls for each parameter.
+    begin: Callable[[Context, Any], Asking[Any]] | None = None  # the first round, given the goal
+    tune: Callable[[Any, Any, Any, Context], Any] | None = None  # a proposal, from a surrogate
+    checks: Callable[[Any, int, Context], list[Any]] | None = None  # of every round
+    tips: Callable[[Any, Context], Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,8 @@ from .tempered import Tempered
 
 def routine_checks(proposal: Proposal, count: int, context: Context) -> list[Check]:
     """Those of every round, with `count` calls in all."""
+    if context.parts.checks:
+        return context.parts.checks(proposal, count, context)
     blind = min(math.ceil(2 * context.settings.blind_share * count), count)
     return [Tempered.plan(proposal, count - blind, context), Blind.plan(proposal, blind, context)]
 

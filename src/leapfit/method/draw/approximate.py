@@ -103,7 +103,7 @@ class Approximate:
 
 def _last_round(context: Context) -> int:
     """The calls of the draws that measure the error, of the tips, and of a few other checks."""
-    return 5 * MEASURING_CALLS // 4 + 2 * context.settings.tip_calls * len(context.problem.costly)
+    return 5 * MEASURING_CALLS // 4 + 2 * context.settings.tip_calls * context.problem.directions
 
 
 def _is_patchy(state: Learning, context: Context) -> Asking[bool]:

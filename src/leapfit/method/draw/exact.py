@@ -93,7 +93,8 @@ def _spare_calls(state: Learning, context: Context) -> float:
 
 
 def _sampling_calls(state: Learning, acceptance: float, context: Context) -> float:
-    return context.ess_wanted * math.exp(min(state.findings.noise**2, 50)) / max(acceptance, 1e-9)
+    each = state.proposal.calls_a_draw(acceptance) * math.exp(min(state.findings.noise**2, 50))
+    return context.ess_wanted * each
 
 
 def _resample(state: Learning, context: Context) -> np.ndarray | None:

@@ -69,6 +69,10 @@ class Proposal:
         relevance = self.relevance
         return Tempering(self.hot.floor, relevance.top, relevance.reach, share * _easing(relevance))
 
+    def calls_a_draw(self, acceptance: float) -> float:
+        """The calls that an effective draw is expected to take, given a trial's acceptance."""
+        return 1 / max(acceptance, 1e-9)
+
     def retuned(
         self, tempering: Tempering, settings: Settings, rng: np.random.Generator
     ) -> Proposal:

@@ -38,7 +38,7 @@ def begin_learning(
         length = geometry.whitenings[0].slenderness
         first_spread = np.where(modes[0].endless | (length > 1e9), 0, geometry.spread(pool))
         findings = findings._replace(first_spread=first_spread)
-    data = _data(context, goal, findings, gaussian_relevance(0, space.dim), pool, None)
+    data = gather(context, goal, findings, gaussian_relevance(0, space.dim), pool, None)
     surrogate = context.parts.surrogate(geometry, modes, data, rng)
     # The first walk shows the posterior's shape, and so better coordinates to learn in.
     proposal = _tuned(surrogate, data, None, context)
@@ -86,14 +86,14 @@ def refitted(state: Learning, context: Context, goal: Goal) -> Learning:
     relevance = proposal.relevance._replace(
         top=np.max(energies + 1, initial=proposal.relevance.top)
     )
-    data = _data(context, goal, state.findings, relevance, pool, state.trial)
+    data = gather(context, goal, state.findings, relevance, pool, state.trial)
     surrogate = merged(proposal).fitted(data, context.rng)
     if surrogate is not proposal.surrogate:
-        proposal = _tuned(surrogate, data, proposal.walk, context)
+        proposal = (context.parts.tune or _tuned)(surrogate, data, proposal.walk, context)
     return replace(state, proposal=proposal, trial=None, stale=False)
 
 
-def _data(
+def gather(
     context: Context,
     goal: Goal,
     findings: Findings,
@@ -101,6 +101,7 @@ def _data(
     pool: np.ndarray,
     trial: Trial | None,
 ) -> Data:
+    """All that there is to learn from."""
     calls = context.calls
     ids = calls.measured[context.problem.space.contains(calls.points[calls.measured])]
     # A ridge's differences come in tight clusters, which would outweigh all other calls.

@@ -32,7 +32,7 @@ def put_on_trial(state: Learning, size: int, context: Context, goal: Goal) -> As
     if not (hopeful or goal.is_out_of_calls(replace(state, trial=trial), context)):
         return trial
     more = int(np.clip(MEASURING_CALLS - draws, 0, context.calls_left))
-    tips = Tips.plan(proposal, context)
+    tips = (context.parts.tips or Tips.plan)(proposal, context)
     complete = len(tips.u) <= context.calls_left - more and draws + more >= MEASURING_CALLS
     x = proposal.draw(more, context.rng)
     ids, last = yield from make_checks(proposal, [tips] * complete, x, ids, noise, context)
@@ -45,6 +45,8 @@ def _with_ridges(state: Learning, trial: Trial, context: Context, goal: Goal) ->
 
     Tips may pass where a straightening stops holding, and may keep falling into a network's holes.
     """
+    if not context.parts.pursue:
+        return trial
     *others, tips = trial.checks
     if tips.passed:
         geometry = state.proposal.geometry
@@ -53,7 +55,7 @@ def _with_ridges(state: Learning, trial: Trial, context: Context, goal: Goal) ->
         is_unsure = geometry.transform.ridge_axis is not None or (is_thin and not goal.is_exact)
     else:
         is_unsure = tips.code == LOST_RIDGE and state.outrun + 1 >= context.settings.stubborn_rounds
-    if not (context.parts.pursue and is_unsure and all(each.passed for each in others)):
+    if not (is_unsure and all(each.passed for each in others)):
         return trial
     followed = yield from context.parts.pursue(state.proposal, state.findings.noise, context)
     return trial._replace(checks=(*others, followed if followed.calls else tips))

@@ -28,7 +28,7 @@ def start(
     starts, findings = _stored_starts(findings, context), Findings()
     if not len(starts):
         starts = yield from find_starts(context)
-    transform = _first_transform(context, calls.points[starts])
+    transform = first_transform(context, calls.points[starts])
     noisy, random = yield from is_noisy(context, starts[0])
     if random:
         return findings._replace(faults=(RANDOM_SIMULATOR,)), transform, []
@@ -68,7 +68,7 @@ def _stored_starts(findings: Findings, context: Context) -> np.ndarray:
     return np.r_[ids[calls.values(ids).argmax()], ends]
 
 
-def _first_transform(context: Context, x: np.ndarray) -> Transform:
+def first_transform(context: Context, x: np.ndarray) -> Transform:
     """A parameter enters by its logarithm if that makes its prior much more symmetric."""
     space = context.problem.space
     draws = context.draw_prior(_PRIOR_DRAWS, np.random.default_rng(0))

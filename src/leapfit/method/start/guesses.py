@@ -36,7 +36,7 @@ def find_starts(context: Context) -> Asking[np.ndarray]:
     for radius in _SEARCH_RADII:
         if len(usable(ids)):
             break
-        ids = yield Batch(_scatter(context, guesses, radius, _SEARCH_BATCH), SEARCH)
+        ids = yield Batch(scatter(context, guesses, radius, _SEARCH_BATCH), SEARCH)
     if not len(ids := usable(ids)):
         value = f"the flat penalty {nothing:g}" if np.isfinite(nothing) else "-inf"
         raise ModelError(
@@ -63,9 +63,7 @@ def _penalty(context: Context, ids: np.ndarray) -> Asking[float]:
     raw = np.nan_to_num(context.calls.rows["log_prob"][ids], nan=-np.inf, neginf=-np.inf)
     if not -np.inf < raw.max() < -PENALTY:
         return -np.inf
-    near = yield Batch(
-        _scatter(context, context.calls.points[[ids[raw.argmax()]]], 1e-3, 2), SEARCH
-    )
+    near = yield Batch(scatter(context, context.calls.points[[ids[raw.argmax()]]], 1e-3, 2), SEARCH)
     return (
         float(raw.max()) if (context.calls.rows["log_prob"][near] == raw.max()).any() else -np.inf
     )
@@ -77,7 +75,8 @@ def _off_the_bounds(space: Space, x: np.ndarray) -> np.ndarray:
     return x + 1e-3 * inwards * rough_scale(space, x)
 
 
-def _scatter(context: Context, guesses: np.ndarray, radius: float, count: int) -> np.ndarray:
+def scatter(context: Context, guesses: np.ndarray, radius: float, count: int) -> np.ndarray:
+    """Points within the bounds, at about `radius` times the `rough_scale` from the guesses."""
     space, rng = context.problem.space, context.rng
     centres = rng.choice(guesses, count)
     steps = radius * rough_scale(space, centres) * rng.normal(size=centres.shape)

@@ -19,7 +19,11 @@ class Encoding:
 
     @classmethod
     def fit(
-        cls, outputs: np.ndarray, weights: np.ndarray, logarithmic: bool
+        cls,
+        outputs: np.ndarray,
+        weights: np.ndarray,
+        logarithmic: bool,
+        most: int = _MOST_COMPONENTS,
     ) -> tuple[Encoding, np.ndarray]:
         """The principal components of the standardised outputs, and the codes of these rows."""
         missing = ~np.isfinite(outputs)
@@ -37,9 +41,9 @@ class Encoding:
         values /= scale
         weighted = np.sqrt(weights)[:, None] * values
         if values.shape[1] <= len(values):
-            axes = np.linalg.eigh(weighted.T @ weighted)[1][:, -_MOST_COMPONENTS:]
+            axes = np.linalg.eigh(weighted.T @ weighted)[1][:, -most:]
         else:
-            rows = np.linalg.eigh(weighted @ weighted.T)[1][:, : -_MOST_COMPONENTS - 1 : -1]
+            rows = np.linalg.eigh(weighted @ weighted.T)[1][:, : -most - 1 : -1]
             axes = np.linalg.qr(weighted.T @ rows)[0]
         return cls(signs, mean, axes.T * scale), values @ axes
 

@@ -89,7 +89,7 @@ class Misfit:
         first = gaps.min(0) - _MARGIN * np.ptp(gaps, axis=0)
         edges = first + spacing * (np.arange(_NODES + 1)[:, None] - 0.5)
         rows = centre + edges[:, :, None] * np.eye(dim)
-        table = np.diff(at_zero(rows.reshape(-1, dim)).reshape(-1, dim), axis=0) / spacing
+        table = np.diff(at_zero(np.concatenate(rows)).reshape(edges.shape), axis=0) / spacing
         return cls(centre, slope, coupling, growth, cross, first, spacing, _finite(table))
 
     def pull(self, gaps: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -97,10 +97,31 @@ class Misfit:
         precision = np.exp((gaps @ self.growth).clip(-10, 10))
         return self.slope + gaps @ self.coupling - precision * codes, precision
 
-    def direct_slope(
+    def averaged(
+        self, gaps: np.ndarray, codes: np.ndarray, variance: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Laplace's method for the mean of the density over errors of this variance in the codes.
+
+        The codes move towards the data as far as those errors allow. Gives the moved codes, and the
+        energy that is paid for the move and for the widening.
+        """
+        pull, precision = self.pull(gaps, codes)
+        widening = 1 + variance * precision
+        paid = np.sum(variance * (pull / widening) ** 2 + np.log(widening), axis=1) / 2
+        return codes + variance * pull / widening, paid
+
+    def averaged_slopes(
+        self, gaps: np.ndarray, codes: np.ndarray, variance: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Of the logarithm of that mean: by the codes, and by the parameters while those stay."""
+        pull, precision = self.pull(gaps, codes)
+        pull /= 1 + variance * precision
+        slope = self._direct_slope(gaps, codes + variance * pull, precision)
+        return pull, slope - (variance * precision / (2 + 2 * variance * precision)) @ self.growth.T
+
+    def _direct_slope(
         self, gaps: np.ndarray, codes: np.ndarray, precision: np.ndarray
     ) -> np.ndarray:
-        """Of the log-density by the parameters, while the codes stay as they are."""
         place = np.fmin(np.fmax((gaps - self.first) / self.spacing, 0), _NODES - 1.001)
         node, columns = place.astype(int), np.arange(gaps.shape[1])
         below = self.table[node, columns]

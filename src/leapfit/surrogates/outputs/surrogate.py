@@ -61,12 +61,7 @@ class Emulator(Surrogate):
         x = geometry.constrain(u)
         inside = geometry.transform.interior(x)
         u, x = u[inside], x[inside]
-        codes, pull, precision, variance = self._emulated(u, x)
-        # The outputs are averaged over the emulator's error by Laplace's method: they move towards
-        # the data as far as that error allows, and the move and the widening are paid for.
-        widening = 1 + variance * precision
-        paid = np.sum(variance * (pull / widening) ** 2 + np.log(widening), axis=1) / 2
-        moved = codes + variance * pull / widening
+        moved, paid = self.misfit.averaged(*self._emulated(u, x))
         found = paid - _objective(geometry, self.comparison, self.encoding, u, moved)
         found = np.where(
             np.isfinite(found), np.maximum(found, self.floor), _RULED_OUT + 2 * u.shape[1]
@@ -82,16 +77,13 @@ class Emulator(Surrogate):
         transform, gaps = self.geometry.transform, self.geometry.space.offset(u, self.misfit.centre)
         x = transform.constrain(u)
         codes, pull_back = self.process.linearise(x[:, self.slow])
-        pull, precision = self.misfit.pull(gaps, codes)
-        variance = self.usual_variance * self.errors
-        pull /= 1 + variance * precision
-        slope = self.misfit.direct_slope(gaps, codes + variance * pull, precision)
-        slope -= (variance * precision / (2 + 2 * variance * precision)) @ self.misfit.growth.T
+        pull, slope = self.misfit.averaged_slopes(gaps, codes, self.usual_variance * self.errors)
         slope[:, self.slow] += pull_back(pull) * transform.derivative(u, x)[:, self.slow]
         return -slope
 
     def doubt(self, u: np.ndarray) -> np.ndarray:
-        _, pull, precision, variance = self._emulated(u, self.geometry.constrain(u))
+        gaps, codes, variance = self._emulated(u, self.geometry.constrain(u))
+        pull, precision = self.misfit.pull(gaps, codes)
         return np.sqrt(np.sum(variance * pull**2 + (variance * precision) ** 2 / 2, axis=1))
 
     def outputs(self, x: np.ndarray) -> np.ndarray:
@@ -112,13 +104,10 @@ class Emulator(Surrogate):
         return 8 * len(self.slow) + 16
 
     def _emulated(self, u: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The codes, the log-density's slope and curvature by them, and their variance."""
+        """The gaps from the misfit's centre, the codes, and their variance."""
         codes, variance = self.process.predict(x[:, self.slow])
-        return (
-            codes,
-            *self.misfit.pull(self.geometry.space.offset(u, self.misfit.centre), codes),
-            variance[:, None] * self.errors,
-        )
+        gaps = self.geometry.space.offset(u, self.misfit.centre)
+        return gaps, codes, variance[:, None] * self.errors
 
     def _wall(self, x: np.ndarray) -> np.ndarray | float:
         """For being nearer to barred calls than to others. One alone may have failed by chance."""

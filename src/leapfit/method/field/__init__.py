@@ -1,0 +1,1 @@
+"""The parts of the method that a Gaussian field replaces: its start, its proposal, its checks."""

@@ -1,0 +1,1 @@
+"""An emulator of a simulator whose parameters are mostly a Gaussian field."""
