@@ -166,16 +166,21 @@ def nights(table):
 def test_no_draw_leaves_before_it_arrives(stays):
     assert stays.model.rules == ("leave > arrive",)
     assert nights(stays.draws).min() == 1
-    # The shortest stays lose what the smooth density spills past the rule, a few per cent.
-    assert stats.ks_2samp(nights(stays.draws), nights(stays.table)).statistic < 0.07
+    assert is_like(nights(stays.draws), nights(stays.table))
+    assert share_is_like(nights(stays.draws) == 1, nights(stays.table) == 1)
     lawless = replace(stays.model, energy=replace(stays.model.energy, rules=None))
-    assert (nights(lawless.sample(DRAWS, seed=0)) < 1).mean() > 0.01
+    drawn = nights(lawless.sample(DRAWS, seed=0))
+    assert (drawn < 1).mean() > 0.01
+    assert not is_like(drawn[drawn > 0], nights(stays.table))  # rejection alone is not enough
 
 
 def test_dates_with_a_rule_sum_to_one_and_keep_it_everywhere(stays, tmp_path):
     model, days = stays.model, pd.date_range("2020-12-01", "2021-06-30")
     grid = pd.DataFrame(itertools.product(days, days), columns=model.names)
-    assert np.exp(model.log_pdf(grid)).sum() == pytest.approx(1, abs=0.02)
+    masses = np.exp(model.log_pdf(grid))
+    assert masses.sum() == pytest.approx(1, abs=0.02)
+    one_night = masses[(grid.leave - grid.arrive).dt.days == 1].sum()
+    assert one_night == pytest.approx((nights(stays.draws) == 1).mean(), abs=0.015)
     given = model.conditional({"arrive": "15/02/2021"})
     assert given.sample(2000, seed=0).leave.min() == pd.Timestamp("2021-02-16")
     assert np.exp(given.log_pdf(days.to_frame(name="leave"))).sum() == pytest.approx(1, abs=0.02)

@@ -43,7 +43,10 @@ def marginal(
     # With ten draws for each fitted row, the second fit adds about a tenth to the first's error.
     draws, weights = joint.propose(rng, int(np.clip(10 * joint.size, 10_000, 50_000)))
     if energy.rules is not None:
-        weights[energy.rules.is_broken(energy.rows(draws))] = 0
+        rows = energy.rows(draws)
+        weights *= ~energy.rules.is_broken(rows) * np.exp(energy.rules.log_lift(rows))
+        if kept := energy.rules.over(columns, np.full(len(is_kept), np.nan)):  # it lifts again
+            weights /= np.exp(kept.log_lift(rows[:, list(columns)]))
     order = rng.permutation(np.flatnonzero(weights > 1e-9))
     draws, weights = draws[order][:, sources], weights[order]
     names = tuple(whole.names[i] for i in sources)

@@ -110,7 +110,7 @@ def fit_table(
 
     kinds = with_stand_ins(kinds, sources, found.energy.coordinates)
     energy = TableEnergy(found.energy, kinds, sources)
-    energy, error = with_rules(energy, rows, space.names, texts, sample.size, rng)
+    energy, error = with_rules(energy, sample._replace(rows=rows), space.names, texts, rng)
     if (gaps := np.isnan(rows)).any():
         rows = np.where(gaps, energy.rows(np.nan_to_num(found.points)), rows)
     curve = calibration(replace(energy, continuous=found.trial), sample._replace(rows=rows))

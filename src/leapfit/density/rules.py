@@ -14,25 +14,29 @@ from .energies.discrete import Levels, Spiked
 from .energies.fitted import FLOOR_ROWS
 from .energies.rules import ZERO, Lookup, Order, Rule, Rules
 from .energies.table import TableEnergy
-from .training.sample import WIDE
+from .training.sample import WIDE, Sample
 
 _DRAWS, _MOST_BATCHES, _WANTED_ERROR = 4096, 16, 1e-3
 _GLANCE = 200  # rows, which rule out nearly every candidate
 _LEAST_KEPT = 0.05  # of the draws; more rules would make drawing too slow
+_LIFTS = np.arange(1, 9) / 10  # log-factors to try at a rule's edge
+_MOST_LIFT = 1.7  # of all rules together, since drawing takes exp(lift) times as long
+_REACHES = (0.025, 0.05, 0.1, 0.2, 0.4)  # quantiles of the rows' gaps from that edge
+_LUCKY_GAIN = 3.0  # nats in all, for a fit of two numbers
 
 
 def with_rules(
     energy: TableEnergy,
-    rows: np.ndarray,
+    table: Sample,
     names: tuple[str, ...],
     texts: Collection[int],
-    size: float,
     rng: np.random.Generator,
 ) -> tuple[TableEnergy, float]:
     """With each rule that no row breaks, though the density expects that more than one would.
 
     Also the standard error that this adds to the log-normaliser.
     """
+    rows, size = table.rows, table.size
     if not (candidates := [*_orders(rows, texts), *_lookups(energy, rows)]):
         return energy, 0.0
     points, weights = energy.continuous.propose(rng, _DRAWS)
@@ -47,9 +51,33 @@ def with_rules(
     if not members:
         return energy, 0.0
     log_rare = np.asarray(math.log(FLOOR_ROWS / size / (weights @ ~is_kept)))
+    members = _lifted(members, table, draws, weights * is_kept)
     given, places = np.full(len(names), np.nan), np.arange(len(names))
     rules = Rules(tuple(members), names, given, places, log_rare, np.zeros(()))
     return ruled(energy, rules, rng)
+
+
+def _lifted(rules: list[Rule], table: Sample, draws: np.ndarray, weights: np.ndarray) -> list[Rule]:
+    """Each order in turn gets the likeliest lift, if that gains more than luck would."""
+    found, room = [], _MOST_LIFT
+    # The draws, which normalise each trial, are as much a matter of luck as the rows.
+    size = 1 / (1 / table.size + weights @ weights / weights.sum() ** 2)
+    for rule in rules:
+        best, most = rule, _LUCKY_GAIN / size
+        if isinstance(rule, Order):
+            gaps = rule.gaps(table.rows)
+            least, is_known = np.nanmin(gaps), ~np.isnan(gaps)
+            reaches = np.nanquantile(gaps - least, _REACHES)
+            for height, reach in itertools.product(_LIFTS[room > _LIFTS], reaches[reaches > 0]):
+                trial = replace(rule, lift=np.array([height, least, reach]))
+                gain = np.average(trial.log_lift(table.rows), weights=table.weights * is_known)
+                gain -= np.log(np.average(np.exp(trial.log_lift(draws)), weights=weights))
+                if gain > most:
+                    best, most = trial, gain
+        if isinstance(best, Order) and best.lift is not None:
+            weights, room = weights * np.exp(best.log_lift(draws)), room - best.lift[0]
+        found.append(best)
+    return found
 
 
 def ruled(
@@ -58,12 +86,12 @@ def ruled(
     """With the rules, normalised by importance sampling; and the standard error of that."""
     if rules is None:
         return energy, 0.0
-    weights, is_broken = np.empty(0), np.empty(0, bool)
+    weights, factors, is_broken = np.empty(0), np.empty(0), np.empty(0, bool)
     for _ in range(_MOST_BATCHES):
         points, more = energy.continuous.propose(rng, _DRAWS)
-        weights = np.append(weights, more)
-        is_broken = np.append(is_broken, rules.is_broken(energy.rows(points)))
-        factors = np.where(is_broken, np.exp(rules.log_rare), 1)
+        weights, rows = np.append(weights, more), energy.rows(points)
+        is_broken = np.append(is_broken, rules.is_broken(rows))
+        factors = np.append(factors, np.exp(rules.log_factor(rows) + rules.log_normaliser))
         mean = np.average(factors, weights=weights)
         error = float(np.linalg.norm(weights * (factors / mean - 1)) / weights.sum())
         if error < _WANTED_ERROR:

@@ -16,14 +16,28 @@ ZERO = -1  # in place of a column
 
 
 class Order(eqx.Module):
-    """One column is above another, or never below it. Either may be `ZERO`."""
+    """One column is above another, or never below it. Either may be `ZERO`.
+
+    A smooth density has too few rows next to such an edge, since it spills some past it. `lift`
+    puts them back: its numbers are the log-factor at the least gap between the columns, that gap,
+    and the further gap over which the log-factor falls by e.
+    """
 
     columns: tuple[int, int] = eqx.field(static=True)  # the lower, and the upper
     is_strict: bool = eqx.field(static=True)
+    lift: Float[np.ndarray, " 3"] | None = None
+
+    def gaps(self, rows: Any) -> Any:
+        lower, upper = (0 if i == ZERO else rows[:, i] for i in self.columns)
+        return upper - lower
 
     def is_broken(self, rows: Any, xp: Any = np) -> Any:
-        lower, upper = (0 if i == ZERO else rows[:, i] for i in self.columns)
-        return lower >= upper if self.is_strict else lower > upper
+        return self.gaps(rows) <= 0 if self.is_strict else self.gaps(rows) < 0
+
+    def log_lift(self, rows: Any, xp: Any = np) -> Any:
+        assert self.lift is not None
+        height, least, reach = self.lift
+        return xp.nan_to_num(height * xp.exp(-xp.maximum(self.gaps(rows) - least, 0) / reach))
 
     def text(self, names: Sequence[str]) -> str:
         lower, upper = ("0" if i == ZERO else names[i] for i in self.columns)
@@ -65,11 +79,25 @@ class Rules(eqx.Module):
     log_normaliser: Number
 
     def is_broken(self, rows: Any, xp: Any = np) -> Any:
-        whole = xp.where(self.places < 0, self.given, rows[:, self.places])
+        whole = self._whole(rows, xp)
         return xp.stack([rule.is_broken(whole, xp) for rule in self.members]).any(0)
 
+    def log_lift(self, rows: Any, xp: Any = np) -> Any:
+        whole = self._whole(rows, xp)
+        return sum((rule.log_lift(whole, xp) for rule in self._lifted()), xp.zeros(len(rows)))
+
+    def most_log_lift(self) -> float:
+        return sum(float(rule.lift[0]) for rule in self._lifted())
+
     def log_factor(self, rows: Any, xp: Any = np) -> Any:
-        return xp.where(self.is_broken(rows, xp), self.log_rare, 0) - self.log_normaliser
+        logs = xp.where(self.is_broken(rows, xp), self.log_rare, self.log_lift(rows, xp))
+        return logs - self.log_normaliser
+
+    def _whole(self, rows: Any, xp: Any) -> Any:
+        return xp.where(self.places < 0, self.given, rows[:, self.places])
+
+    def _lifted(self) -> list[Any]:
+        return [rule for rule in self.members if isinstance(rule, Order) and rule.lift is not None]
 
     def over(self, columns: Sequence[int], row: np.ndarray) -> Rules | None:
         """For some columns, with the others held as in `row`. It is still to be normalised."""

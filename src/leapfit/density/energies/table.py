@@ -124,10 +124,12 @@ class TableEnergy(Energy):
         """Independent draws, none of which breaks a rule."""
         if self.rules is None:
             return self.rows(self.continuous.draw(rng, count))
-        rows, rate = np.empty((0, len(self.kinds))), math.exp(self.rules.log_normaliser)
+        rows, most = np.empty((0, len(self.kinds))), self.rules.most_log_lift()
+        rate = math.exp(self.rules.log_normaliser - most)
         while len(rows) < count:
             more = self.rows(self.continuous.draw(rng, int(1.02 * (count - len(rows)) / rate) + 20))
-            rows = np.vstack([rows, more[~self.rules.is_broken(more)]])
+            is_taken = rng.exponential(size=len(more)) >= most - self.rules.log_lift(more)
+            rows = np.vstack([rows, more[is_taken & ~self.rules.is_broken(more)]])
         return rows[:count]
 
     def sources_of(self, columns: Sequence[int]) -> np.ndarray:

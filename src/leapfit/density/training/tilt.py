@@ -38,7 +38,8 @@ KERNELS: dict[str, Callable[..., Any]] = {"kernel-lite": fit_lite, "kernel-finit
 CONFINEMENT = 0.5  # the precision of the Gaussian factor on a kernel energy, in whitened units
 _CORRECTIONS = 3  # are averaged: their errors partly cancel
 _WORTH_AVERAGING = 0.05  # nats; averaging adds only a part of the gain, for three times the time
-_FEWEST_ROWS = 500  # with fewer, networks take most of the time, and seldom gain anything
+_FEWEST_ROWS = 500  # with fewer, networks take most of the time, and gain only on a wide table
+_WIDE_TABLE = 10  # continuous columns; it needs a fifth as many rows
 _FEW_COMPONENTS = 4  # a shape that so few can fit has no edge or ridge for a network to find
 
 
@@ -78,7 +79,8 @@ def fit_tilt(
     rng: np.random.Generator,
 ) -> Tilting:
     asked = objective != "bce" or bijection is not None or effort > 1
-    designs, is_discrete = _designs(sample, base, asked), len(sample.levels) == len(sample.rows.T)
+    designs = _designs(sample, base, asked, effort)
+    is_discrete = len(sample.levels) == len(sample.rows.T)
     if not designs or (is_discrete and objective in KERNELS):
         return Tilting(None, None, 0.0, {})
     task = Task(sample.training(), turn, base.trial, objective, bijection, effort)
@@ -109,11 +111,12 @@ def fit_tilt(
     return Tilting(trial, final, gain, {design.name: run for design, run, _ in found})
 
 
-def _designs(sample: Sample, base: Base, asked: bool) -> list[Design]:
+def _designs(sample: Sample, base: Base, asked: bool, effort: float) -> list[Design]:
     """The networks to try. Unless the user has `asked` for more, only those that may pay."""
-    if sample.size < _FEWEST_ROWS and not asked:
-        return []
     dim, designs = sample.rows.shape[1], []
+    is_wide = dim - len(sample.levels) >= _WIDE_TABLE and effort >= 1
+    if sample.size < _FEWEST_ROWS / (5 if is_wide else 1) and not asked:
+        return []
     if sample.levels:  # a shift cannot weigh one level against another
         return [CORRECTING] if dim > 1 else []
     # In few columns a shift lands near other rows, and a network alone can rival the base.
