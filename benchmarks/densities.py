@@ -55,6 +55,23 @@ class Sheet:
         return (norm.logpdf(along) + norm.logpdf(across, (along**2 - 1) / 2, 0.2)).sum(1)
 
 
+class Banana:
+    """Haario's twisted Gaussian in eight parameters. It is not normalised."""
+
+    @staticmethod
+    def across(x):
+        return x[1] - 0.03 * (x[0] ** 2 - 100)
+
+    @staticmethod
+    def log_prob(x):
+        return -0.5 * (x[0] ** 2 / 100 + Banana.across(x) ** 2 + x[2:] @ x[2:])
+
+    @staticmethod
+    def draw(rng, n):
+        z = rng.normal(size=(n, 8))
+        return np.column_stack([10 * z[:, 0], z[:, 1] + 3 * (z[:, 0] ** 2 - 1), z[:, 2:]])
+
+
 def _turns(count):
     return np.exp(2j * np.pi * np.arange(count) / count)[:, None]
 

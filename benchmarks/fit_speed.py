@@ -1,15 +1,17 @@
-"""Time and peak memory of one fit in a fresh process, and the speed of the fitted model.
+"""The time of one fit, on the CPU and on a GPU if JAX finds one.
 
-python benchmarks/fit_speed.py ROWS COLUMNS
+python -m benchmarks.fit_speed [ROWS COLUMNS]     by default, a million rows of 32 columns
 """
 
-import resource
 import sys
 import time
 
+import jax
 import numpy as np
 
 import leapfit
+
+from .ledger import measure, publish
 
 
 def bent_chain(count, columns, rng):
@@ -21,27 +23,21 @@ def bent_chain(count, columns, rng):
     return rows
 
 
-def timed(work):
-    wall, cpu = time.perf_counter(), time.process_time()
-    result = work()
-    return result, time.perf_counter() - wall, time.process_time() - cpu
+def timed_fit(device, count, columns):
+    """Seconds on the clock to fit, and to score 100,000 fresh rows; and their mean score."""
+    rng = np.random.default_rng(0)
+    rows, fresh = bent_chain(count, columns, rng), bent_chain(100_000, columns, rng)
+    with jax.default_device(jax.devices(device)[0]):
+        began = time.perf_counter()
+        model = leapfit.fit(rows, seed=0, progress=False)
+        fitted = time.perf_counter()
+        score = model.log_pdf(fresh).mean()
+    return [f"{fitted - began:.0f}", f"{time.perf_counter() - fitted:.1f}", f"{score:.3f}"]
 
 
 if __name__ == "__main__":
-    count, columns = map(int, sys.argv[1:])
-    rng = np.random.default_rng(0)
-    rows, fresh = (
-        bent_chain(count, columns, rng),
-        bent_chain(5_000_000 // (columns + 40), columns, rng),
-    )
-    model, wall, cpu = timed(lambda: leapfit.fit(rows, seed=0, progress=False))
-    print(f"fit: {wall:.0f} s ({cpu:.0f} s of CPU); gain {model.gain:.3f}")
-    model.log_pdf(fresh[:1000]), model.log_pdf(fresh[0])
-    scores, wall, cpu = timed(lambda: model.log_pdf(fresh))
-    print(f"scoring: {len(fresh) / wall:,.0f} rows/s ({len(fresh) / cpu:,.0f} a CPU second)")
-    _, wall, cpu = timed(lambda: [model.log_pdf(row) for row in fresh[:2000]])
-    print(f"one point: {wall / 2000 * 1e6:.0f} us ({cpu / 2000 * 1e6:.0f} us of CPU)")
-    _, wall, cpu = timed(lambda: model.sample(10_000, seed=0))
-    print(f"drawing: {10_000 / wall:,.0f} rows/s ({10_000 / cpu:,.0f} a CPU second)")
-    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
-    print(f"mean log-density of fresh rows: {scores.mean():.3f}")
+    shape = [*map(int, sys.argv[1:])] or [1_000_000, 32]
+    devices = dict.fromkeys(["cpu", jax.default_backend()])
+    rows = [[one, *measure(timed_fit, one, *shape, fresh_process=True)] for one in devices]
+    header = ["Device", "Seconds to fit", "Seconds to score", "Mean log-density"]
+    publish("benchmarks.md", "fit speed", header, rows)

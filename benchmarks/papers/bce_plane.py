@@ -15,7 +15,7 @@ from leapfit import objectives
 from leapfit.bijections import Shift
 
 from ..densities import GRID, PLANES, SIDE, log_integral
-from ..ledger import measure, publish, recall, save, ship
+from ..ledger import keep, measure, publish, save
 
 UNIT_SHIFTS = Shift(1.0, accuracy=None)
 RECIPES = {"quick": (128, 10_000, 1e-3), "full": (1000, 50_000, 1e-4)}  # width, steps, rate
@@ -73,10 +73,7 @@ def planes(fits):
     for row, (recipe, found) in zip(below, fits.items(), strict=True):
         row[0].set_ylabel(f"{recipe} recipe")
         for axes, fit in zip(row, found, strict=True):
-            if fit:
-                axes.pcolormesh(SIDE[::2], SIDE[::2], fit["percent_of_peak"])
-            else:
-                axes.text(0.5, 0.5, "not run", ha="center")
+            axes.pcolormesh(SIDE[::2], SIDE[::2], fit["percent_of_peak"])
     for axes in figure.axes:
         axes.set(xticks=[], yticks=[], aspect=1)
     return figure
@@ -98,18 +95,11 @@ def gradient_noise(objective, contrasts):
 
 def main(full=False):
     save(classifiers(), "bce-classifiers")
-    for name in PLANES:
-        measure(plane_fit, name, "quick")
-    if full:
-        for name in PLANES:
-            measure(plane_fit, name, "full")
-            ship((plane_fit, one, "full") for one in PLANES)
-    fits = {recipe: [recall(plane_fit, name, recipe) for name in PLANES] for recipe in RECIPES}
+    # The full recipe takes six hours, and tests only the objective, so its results are kept.
+    ledgers = {"quick": measure, "full": measure if full else keep}
+    fits = {r: [ledgers[r](plane_fit, name, r) for name in PLANES] for r in RECIPES}
     save(planes(fits), "bce-planes")
-    rows = [
-        [recipe, *(f"{fit['kl']:.3f}" if fit else "not run" for fit in found)]
-        for recipe, found in fits.items()
-    ]
+    rows = [[recipe, *(f"{fit['kl']:.3f}" for fit in found)] for recipe, found in fits.items()]
     publish("papers.md", "planes", ["Recipe", *(f"`{name}`" for name in PLANES)], rows)
     many = [(name, n) for name in ("bce_multiclass_biased", "bce_multiclass") for n in (4, 16)]
     rows = []

@@ -6,6 +6,7 @@ import numpy as np
 
 import leapfit
 
+from ..densities import Banana
 from ..ledger import measure, publish
 from .chains import acceptance, hmc, least_ess, random_walk
 
@@ -27,31 +28,22 @@ def gaussian_acceptance(dim, size):
     return acceptance(draws) if draws.size else math.nan
 
 
-def across(x):
-    return x[1] - 0.03 * (x[0] ** 2 - 100)
-
-
-def banana(x):
-    return -0.5 * (x[0] ** 2 / 100 + across(x) ** 2 + x[2:] @ x[2:])
-
-
 def banana_gradient(x):
-    return -np.array([x[0] / 100 - 0.06 * x[0] * across(x), across(x), *x[2:]])
+    across = Banana.across(x)
+    return -np.array([x[0] / 100 - 0.06 * x[0] * across, across, *x[2:]])
 
 
 def banana_chain(method, size):
     rng, start = np.random.default_rng(0), np.r_[0, -3.0, np.zeros(6)]
     if method == "Random walk":
-        draws = random_walk(banana, start, 20_000, rng)
+        draws = random_walk(Banana.log_prob, start, 20_000, rng)
     elif method == "True HMC":
-        draws = hmc(banana, banana_gradient, start, **PACE, count=16_000, rng=rng)
+        draws = hmc(Banana.log_prob, banana_gradient, start, **PACE, count=16_000, rng=rng)
     else:
-        rows = rng.normal(size=(size, 8))
-        rows[:, 1] += 3 * (rows[:, 0] ** 2 - 1)
-        rows[:, 0] *= 10
+        rows = Banana.draw(rng, size)
         kind = leapfit.KernelLite if method == "KMC lite" else leapfit.KernelFinite
         draws = kept_draws(
-            banana, start, kind(samples=rows, size=min(size, 1000), **PACE), 24_000, 4
+            Banana.log_prob, start, kind(samples=rows, size=min(size, 1000), **PACE), 24_000, 4
         )
     flat = draws.reshape(-1, 8)
     return acceptance(draws), 1000 * least_ess(draws) / len(flat), np.linalg.norm(flat.mean(0))

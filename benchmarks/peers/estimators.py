@@ -5,14 +5,6 @@ from functools import partial, wraps
 
 import numpy as np
 
-from ..densities import GRID, log_integral
-
-
-def leapfit(rows):
-    from leapfit import fit
-
-    return fit(rows, seed=0, progress=False).log_pdf
-
 
 def standardising(estimator):
     @wraps(estimator)
@@ -66,47 +58,6 @@ def flow(rows, hidden=(64, 64), transforms=3):
     return lambda x: best().log_prob(torch.tensor(x).float()).detach().numpy()
 
 
-@standardising
-def ebm(rows, denoising=False):
-    """torchebm gives no normaliser, so it is scored in the plane only, by quadrature."""
-    import torch
-    from torch.nn import Linear, Sequential, SiLU
-    from torchebm.core import BaseModel
-    from torchebm.losses import ContrastiveDivergence, DenoisingScoreMatching
-    from torchebm.samplers import LangevinDynamics
-
-    class Network(BaseModel):
-        def __init__(self):
-            super().__init__()
-            self.layers = Sequential(
-                Linear(2, 128), SiLU(), Linear(128, 128), SiLU(), Linear(128, 128), SiLU(),
-                Linear(128, 1),
-            )  # fmt: skip
-
-        def forward(self, x):
-            return self.layers(3 * x).squeeze(-1)
-
-    torch.manual_seed(0)
-    model, table, steps = Network(), torch.tensor(rows).float(), 3000
-    if denoising:
-        loss = DenoisingScoreMatching(model, noise_scale=0.05)
-    else:
-        loss = ContrastiveDivergence(model, LangevinDynamics(model, step_size=0.003), k_steps=10)
-    optimizer = torch.optim.Adam(model.parameters(), 3e-3)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-    for picks in torch.randint(len(table), (steps, 256)):
-        value = loss(table[picks])
-        _descend(optimizer, value if denoising else value[0])
-        schedule.step()
-
-    def unnormalised(x):
-        return -model(torch.tensor(x).float()).detach().numpy()
-
-    shrink = np.abs(rows).max() / 4.8  # so that the square just holds the rows
-    log_mass = log_integral(unnormalised(shrink * GRID)) + 2 * np.log(shrink)
-    return lambda x: unnormalised(x) - log_mass
-
-
 def _descend(optimizer, loss):
     optimizer.zero_grad()
     loss.backward()
@@ -114,9 +65,7 @@ def _descend(optimizer, loss):
 
 
 ESTIMATORS = {
-    "leapfit": {"default": leapfit},
     "KDE": {"cross-validated": kde},
     "Mixture": {"cross-validated": mixture},
     "zuko": {"default": flow, "small": partial(flow, hidden=(32,), transforms=2)},
-    "torchebm": {"contrastive divergence": ebm, "denoising": partial(ebm, denoising=True)},
 }

@@ -1,24 +1,24 @@
-"""Held-out log-likelihood and time, for leapfit and its peers.
+"""Held-out log-likelihood, for leapfit and its peers; and the part of leapfit's that BCE earns.
 
-python -m benchmarks.peers.fitting [ESTIMATOR ...]
-python -m benchmarks.peers.fitting time             only the table of times
+python -m benchmarks.peers.fitting
 """
 
-import sys
 import time
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import statsmodels.datasets as sm
 from sklearn import datasets
 from sklearn.model_selection import train_test_split
 
+import leapfit
+
 from ..densities import PLANES, Sheet
-from ..ledger import measure, publish, recall
+from ..ledger import keep, measure, publish
 from .estimators import ESTIMATORS
 
-SYNTHETIC = {name: PLANES[name] for name in ("two_spirals", "pinwheel", "checkerboard")}
-SYNTHETIC |= {"sheet_8": Sheet(8), "sheet_16": Sheet(16)}
+SYNTHETIC = {name: PLANES[name] for name in ("two_spirals", "checkerboard")} | {"sheet_8": Sheet(8)}
 # Categories, counts of few values and dates are left out: they have no density.
 REAL = {
     "iris": lambda: datasets.load_iris().data,
@@ -29,7 +29,6 @@ REAL = {
     "grunfeld": lambda: sm.grunfeld.load_pandas().data[["invest", "value", "capital"]],
     "macrodata": lambda: sm.macrodata.load_pandas().data.iloc[:, 2:],
 }
-TIMED = "leapfit", "zuko"
 
 
 def split(table):
@@ -38,46 +37,30 @@ def split(table):
     return train_test_split(np.asarray(REAL[table](), float), test_size=0.3, random_state=0)
 
 
-def fit(estimator, settings, table):
-    warnings.simplefilter("ignore")
+def by_leapfit(table):
     (training, held), began = split(table), time.process_time()
-    log_pdf = ESTIMATORS[estimator][settings](training)
-    return {"seconds": time.process_time() - began, "scores": log_pdf(held)}
+    model = leapfit.fit(training, seed=0, progress=False)
+    seconds, scores = time.process_time() - began, model.log_pdf(held)
+    base = replace(model.energy.continuous, tilt=None, log_normaliser=np.zeros(()))
+    gains = scores - replace(model, energy=replace(model.energy, continuous=base)).log_pdf(held)
+    error = gains.std() / len(gains) ** 0.5
+    part = f"{gains.mean():.2f} ± {error:.2f}" if model.gain else "none"
+    return [f"{scores.mean():.2f}", part, f"{seconds:.0f}"]
 
 
-def fits(estimator, table):
-    scored = estimator != "torchebm" or table in PLANES
-    return [(estimator, settings, table) for settings in ESTIMATORS[estimator] if scored]
-
-
-def report_scores():
-    rows = []
-    for table in SYNTHETIC | REAL:
-        means = (
-            [np.mean(recall(fit, *one)["scores"]) for one in fits(name, table)]
-            for name in ESTIMATORS
-        )
-        shape = " x ".join(map(str, split(table)[0].shape))
-        rows.append([f"`{table}`", shape, *(f"{max(each):.2f}" if each else "" for each in means)])
-    publish("benchmarks.md", "fit", ["Table", "Training rows", *ESTIMATORS], rows)
-
-
-def report_times():
-    """The two take turns, so that a change in the machine's load falls on both."""
-    rows = []
-    for table in SYNTHETIC | REAL:
-        found = (measure(fit, *fits(name, table)[0], fresh_process=True) for name in TIMED)
-        rows.append([f"`{table}`", *(f"{one['seconds']:.1f}" for one in found)])
-    publish("benchmarks.md", "fit time", ["Table", *TIMED], rows)
+def fit(estimator, table):
+    """A peer is credited with its best settings on the test rows."""
+    warnings.simplefilter("ignore")
+    training, held = split(table)
+    return max(float(np.mean(one(training)(held))) for one in ESTIMATORS[estimator].values())
 
 
 if __name__ == "__main__":
-    if (asked := sys.argv[1:]) in ([], ["time"]):
-        report_times()
-    if asked != ["time"]:
-        for estimator in asked or ESTIMATORS:
-            for table in SYNTHETIC | REAL:
-                for one in fits(estimator, table):
-                    measure(fit, *one, fresh_process=True)
-    if not asked:
-        report_scores()
+    rows = []
+    for table in SYNTHETIC | REAL:
+        peers = [keep(fit, name, table) for name in ESTIMATORS]
+        shape = " x ".join(map(str, split(table)[0].shape))
+        own = measure(by_leapfit, table)
+        rows.append([f"`{table}`", shape, *own, *(f"{score:.2f}" for score in peers)])
+    header = ["Table", "Training rows", "leapfit", "BCE's part", "Seconds", *ESTIMATORS]
+    publish("benchmarks.md", "fit", header, rows)

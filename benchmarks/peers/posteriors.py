@@ -1,8 +1,9 @@
-"""Posteriors, each with a wide box and a rough guess, and their true quantiles and moments.
+"""Posteriors, each with a wide box and a rough guess, and their true quantiles.
 
 They are written in JAX only to be quick: samplers see a function of NumPy rows.
 """
 
+import itertools
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -12,44 +13,44 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy import stats
+from scipy.optimize import minimize
+from scipy.stats import multivariate_normal
+
+from leapfit.likelihoods import Normal
+
+from ..densities import Banana
 
 LEVELS = np.array([0.025, 0.16, 0.5, 0.84, 0.975])
 _EXACT_DRAWS = 1_000_000
 
 
+class Field(NamedTuple):
+    prior: object  # a SciPy multivariate normal, of mean zero
+    simulator: Callable
+    likelihood: Callable
+
+
 class Posterior(NamedTuple):
     log_density: Callable
-    guess: list
+    guess: list  # only for the peers that need one
     bounds: list
     exact: Callable | None = None  # from a generator to reference draws
     multimodal: bool = False
-    parts: tuple | None = None  # the simulator, the number of its parameters, and the comparison
     mode: list | None = None  # for the reference run alone
+    field: Field | None = None
 
     @classmethod
     def in_parts(cls, simulate, slow, compare, guess, bounds, mode=None):
-        def log_density(x):
-            return compare(x, simulate(x[:slow]))
+        return cls(lambda x: compare(x, simulate(x[:slow])), guess, bounds, mode=mode)
 
-        return cls(log_density, guess, bounds, parts=(simulate, slow, compare), mode=mode)
-
-    def plain(self):
-        """A function of one point."""
-        rows = self.compiled()
-        return lambda x: rows(x[None])[0]
-
-    def arguments(self, form):
-        """For `leapfit.sample`, as one "plain" function or with a "simulator"."""
-        box = {"x0": self.guess, "bounds": self.bounds}
-        if form == "plain":
-            return box | {"log_prob": self.plain()}
-        jax.config.update("jax_enable_x64", True)
-        simulate, slow, compare = self.parts
-        return box | {
-            "log_prob": jax.jit(compare),
-            "simulator": jax.jit(simulate),
-            "slow": range(slow),
-        }
+    def for_leapfit(self):
+        """The same function and box as the peers get. A field is posed as the manual says."""
+        if self.field is None:
+            rows = self.compiled()
+            return {"log_prob": lambda x: rows(x[None])[0], "bounds": self.bounds}
+        prior, simulator, likelihood = self.field
+        names = tuple(f"cell_{i}" for i in range(prior.dim))
+        return {"log_prob": likelihood, "simulator": simulator, "priors": {names: prior}}
 
     def compiled(self):
         """A function of rows. Batches are padded, so that it compiles for two sizes only."""
@@ -127,62 +128,12 @@ def stack_loss():
     return Posterior.in_parts(simulate, 4, compare, [-20, 0.5, 0.5, 0, 5, 10], bounds)
 
 
-def tumours():
-    """A logistic regression on ten collinear measures of the Wisconsin breast cancer table."""
-    from sklearn.datasets import load_breast_cancer
-
-    table, labels = load_breast_cancer(return_X_y=True)
-    design = np.column_stack(
-        [np.ones(len(table)), ((table - table.mean(0)) / table.std(0))[:, :10]]
-    )
-
-    def log_density(x):
-        return jax.nn.log_sigmoid((2 * labels - 1) * (design @ x)).sum() - x @ x / 18
-
-    return Posterior(log_density, np.zeros(11), [(-15, 15)] * 11)
-
-
 def banana():
     """The twisted Gaussian of the Kernel HMC paper."""
-
-    def log_density(x):
-        return -0.5 * (x[0] ** 2 / 100 + (x[1] - 0.03 * (x[0] ** 2 - 100)) ** 2 + x[2:] @ x[2:])
-
-    def exact(rng):
-        z = rng.normal(size=(_EXACT_DRAWS, 8))
-        return np.column_stack([10 * z[:, 0], z[:, 1] + 3 * (z[:, 0] ** 2 - 1), z[:, 2:]])
-
-    return Posterior(log_density, np.ones(8), [(-60, 60), (-20, 120)] + [(-10, 10)] * 6, exact)
-
-
-def student():
-    """A rotated Student-t with 12 degrees of freedom, and scales from 0.1 to 1."""
-    root = np.linalg.qr(np.random.default_rng(0).normal(size=(12, 12)))[0] * np.geomspace(
-        0.1, 1, 12
+    bounds = [(-60, 60), (-20, 120)] + [(-10, 10)] * 6
+    return Posterior(
+        Banana.log_prob, np.ones(8), bounds, lambda rng: Banana.draw(rng, _EXACT_DRAWS)
     )
-    whiten = np.linalg.inv(root)
-
-    def log_density(x):
-        return -12 * jnp.log1p(jnp.sum((whiten @ x) ** 2) / 12)
-
-    def exact(rng):
-        shrink = np.sqrt(rng.chisquare(12, (_EXACT_DRAWS, 1)) / 12)
-        return rng.normal(size=(_EXACT_DRAWS, 12)) @ root.T / shrink
-
-    return Posterior(log_density, np.ones(12), [(-10, 10)] * 12, exact)
-
-
-def funnel():
-    """Neal's funnel, with a standard normal log-variance."""
-
-    def log_density(x):
-        return -0.5 * (x[0] ** 2 + x[1:] @ x[1:] * jnp.exp(-x[0]) + 5 * x[0])
-
-    def exact(rng):
-        z = rng.normal(size=(_EXACT_DRAWS, 6))
-        return np.column_stack([z[:, 0], z[:, 1:] * np.exp(z[:, :1] / 2)])
-
-    return Posterior(log_density, np.ones(6), [(-6, 6)] + [(-30, 30)] * 5, exact)
 
 
 def two_modes():
@@ -213,12 +164,6 @@ def regression(name, curve, box):
     )
 
 
-def adsorption():
-    """Misra's volumes adsorbed, which stop far short of saturation: a thin hyperbola."""
-    box = [(0, 1000), (0, 0.005)]
-    return regression("Misra1a", lambda t, top, rate: top * (1 - jnp.exp(-rate * t)), box)
-
-
 def enzyme():
     """Kowalik and Osborne's reaction rates, as a ratio of quadratics: a widening wedge."""
 
@@ -228,49 +173,67 @@ def enzyme():
     return regression("MGH09", rate, [(0, 1), (0, 2), (0, 2), (0, 2)])
 
 
-def thermistor():
-    """Meyer's resistances: a curved thread."""
-    box = [(0, 0.1), (1000, 10_000), (100, 600)]
-    posed = regression("MGH10", lambda t, size, heat, c: size * jnp.exp(heat / (t + c)), box)
+def aquifer(cells=100, noise=0.005):
+    """Rain drains through a strip of ground to a river at each end. Nine wells give its level.
 
-    # emcee cannot follow it, but in logarithms it is nearly straight.
-    def in_logs(u):
-        return posed.log_density(jnp.exp(u)) + u.sum()
+    The parameters are the log-conductivities of the cells. The data are simulated.
+    """
+    x = (np.arange(cells) + 0.5) / cells
+    lags = 3**0.5 * np.abs(x - x[:, None]) / 0.2
+    prior = multivariate_normal(np.zeros(cells), 0.5 * (1 + lags) * np.exp(-lags))  # Matern 3/2
 
-    logs = Posterior(in_logs, np.log(posed.mode), np.log(np.maximum(posed.bounds, 1e-9)))
-    return posed._replace(exact=lambda rng: np.exp(_long_run(logs, rng)))
+    def levels(logs, xp=np):
+        resistance = xp.exp(-logs) / cells
+        divide = resistance @ x / resistance.sum()
+        return xp.cumsum((divide - x) * resistance)[cells // 10 - 1 : -1 : cells // 10]
+
+    rng, precision = np.random.default_rng(0), np.linalg.inv(prior.cov)
+    data = rng.normal(levels(np.linalg.cholesky(prior.cov) @ rng.normal(size=cells)), noise)
+
+    def log_density(logs):
+        return -(jnp.sum(((levels(logs, jnp) - data) / noise) ** 2) + logs @ precision @ logs) / 2
+
+    def exact(rng):
+        with jax.enable_x64(True):
+            steps = _hamiltonian(log_density, cells, rng)
+            return _until_enough(itertools.islice(steps, 50, None))
+
+    field = Field(prior, levels, Normal(data, sd=noise))
+    return Posterior(log_density, np.zeros(cells), [(-10, 10)] * cells, exact, field=field)
 
 
-def copper():
-    """Hahn's thermal expansion, as a ratio of cubics whose coefficients span seven decades."""
-
-    def expansion(t, *b):
-        return jnp.polyval(jnp.array(b[3::-1]), t) / jnp.polyval(jnp.array([*b[:3:-1], 1]), t)
-
-    box = [(0, 3), (-0.5, 0), (0, 0.02), (-1e-5, 0), (-0.02, 0), (0, 1e-3), (-1e-6, 0)]
-    return regression("Hahn1", expansion, box)
+def _hamiltonian(log_density, dim, rng, chains=256):
+    """The chains' points after each step of HMC, in the metric of the curvature at the mode."""
+    energy = jax.jit(jax.value_and_grad(lambda x: -log_density(x)))
+    mode = minimize(energy, np.zeros(dim), jac=True).x
+    root = np.linalg.cholesky(np.linalg.inv(-jax.jit(jax.hessian(log_density))(mode)))
+    both = jax.jit(jax.vmap(jax.value_and_grad(lambda z: -log_density(mode + root @ z))))
+    z = np.zeros((chains, dim))
+    while True:
+        new, momentum, step = z, rng.normal(size=z.shape), rng.uniform(0.02, 0.2, (chains, 1))
+        value, slope = map(np.asarray, both(z))
+        before = value + (momentum**2).sum(1) / 2
+        for _ in range(12):
+            momentum = momentum - step * slope / 2
+            new = new + step * momentum
+            value, slope = map(np.asarray, both(new))
+            momentum = momentum - step * slope / 2
+        moves = value + (momentum**2).sum(1) / 2 - before < rng.exponential(size=chains)
+        z = np.where(moves[:, None], new, z)
+        yield mode + z @ root.T
 
 
 POSTERIORS = {
     make.__name__: make
-    for make in (
-        lynx_and_hare, sunspots, stack_loss, tumours, adsorption, enzyme, thermistor, copper,
-        banana, student, funnel, two_modes,
-    )
-}  # fmt: skip
+    for make in (lynx_and_hare, sunspots, stack_loss, enzyme, banana, two_modes, aquifer)
+}
 
 
 def truth(name):
-    """From exact draws, or else from a long run of emcee that is worth 20,000 of them."""
+    """Each parameter's quantiles, from exact draws or from a long run that is worth 20,000."""
     posterior, rng = POSTERIORS[name](), np.random.default_rng(0)
     draws = posterior.exact(rng) if posterior.exact else _long_run(posterior, rng)
-    squares = (draws - draws.mean(0)) ** 2
-    return {
-        "quantiles": np.quantile(draws, LEVELS, axis=0),
-        "mean": draws.mean(0),
-        "variance": squares.mean(0),
-        "square_sd": squares.std(0),
-    }
+    return np.quantile(draws, LEVELS, axis=0)
 
 
 def _long_run(posterior, rng, walkers=1024):
@@ -285,9 +248,13 @@ def _long_run(posterior, rng, walkers=1024):
         points = rng.choice(state.coords[np.argsort(state.log_prob)[walkers // 2 :]], walkers)
         points += 1e-6 * width * rng.normal(size=points.shape)
     state = sampler.run_mcmc(points, 1000, store=False)
-    while True:
-        state = sampler.run_mcmc(state, 200, thin_by=10)
-        chain = sampler.get_chain()
-        # Each walker's mean is one independent estimate.
-        if (walkers * chain.var((0, 1)) / chain.mean(0).var(0)).min() > 20_000:
-            return chain.reshape(-1, dim)
+    steps = sampler.sample(state, iterations=None, thin_by=10, store=False)
+    return _until_enough(step.coords.copy() for step in steps)
+
+
+def _until_enough(steps):
+    chain = np.array(list(itertools.islice(steps, 200)))
+    # Each chain's mean is one independent estimate.
+    while (chain.shape[1] * chain.var((0, 1)) / chain.mean(0).var(0)).min() < 20_000:
+        chain = np.concatenate([chain, list(itertools.islice(steps, 200))])
+    return chain.reshape(-1, chain.shape[-1])

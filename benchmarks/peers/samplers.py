@@ -1,4 +1,4 @@
-"""Each sampler, driven through its public interface until its trial has seen enough."""
+"""Each peer, driven through its public interface until its trial has seen enough."""
 
 import math
 from functools import partial
@@ -6,25 +6,6 @@ from functools import partial
 import numpy as np
 
 _BURN_IN = 0.2  # of a chain
-
-
-def leapfit(trial, seed, surrogate=None):
-    from leapfit import Sampler
-
-    # The default `ess` would stop some runs short of the target.
-    sampler = Sampler(
-        trial.guess, bounds=trial.bounds, multimodal=trial.multimodal and not surrogate,
-        surrogate=surrogate, ess=4000, max_evals=30_000 if surrogate else 100_000, seed=seed,
-    )  # fmt: skip
-    while True:
-        requests = sampler.ask()
-        growth = 1.08 if surrogate and not sampler.done else 1  # kernels ask in small batches
-        trial.look(lambda: (sampler.result().draws.reshape(-1, trial.dim), None), growth)
-        if sampler.done:
-            return
-        values = trial.log_prob(np.array([request.point for request in requests]))
-        for request, value in zip(requests, values, strict=True):
-            sampler.tell(request.id, value)
 
 
 def emcee(trial, seed, walkers=32, differential=False):
@@ -94,12 +75,29 @@ def pocomc(trial, seed):
     sampler.run(n_total=10**7, progress=False)
 
 
+def pcn(trial, seed, chains=4):
+    """Preconditioned Crank-Nicolson. The step adapts, ever less, to accept one in four."""
+    rng, root = np.random.default_rng(seed), np.linalg.cholesky(trial.posterior.field.prior.cov)
+    white, values = rng.normal(size=(chains, trial.dim)), np.full(chains, -np.inf)
+    chain, step = [], 0.2
+    while True:
+        new = np.cos(step) * white + np.sin(step) * rng.normal(size=white.shape)
+        found = trial.log_prob(new @ root.T) + (new**2).sum(1) / 2
+        moves = found - values > -rng.exponential(size=chains)
+        white[moves], values[moves] = new[moves], found[moves]
+        chain.append(white @ root.T)
+        step = min(step * np.exp((moves.mean() - 0.25) / len(chain) ** 0.7), np.pi / 2)
+        trial.look(partial(_kept, chain))
+
+
 def _starts(trial, count, seed):
-    """A small ball at the guess; or the whole box, where there are modes to find."""
+    """A small ball at a guess; or draws of the prior, for a field or for several modes."""
     rng, (low, high) = np.random.default_rng(seed), trial.bounds.T
-    if trial.multimodal:
+    if (field := trial.posterior.field) is not None:
+        return field.prior.rvs(count, rng)
+    if trial.posterior.multimodal:
         return rng.uniform(low, high, (count, trial.dim))
-    return trial.guess + 1e-3 * (high - low) * rng.normal(size=(count, trial.dim))
+    return trial.posterior.guess + 1e-3 * (high - low) * rng.normal(size=(count, trial.dim))
 
 
 def _kept(chain):
@@ -120,8 +118,4 @@ PEERS = {
     },
     "pocoMC": {"512 effective": pocomc},
 }
-OURS = {
-    "leapfit": {"default": leapfit},
-    "kernel-lite": {"default": partial(leapfit, surrogate="kernel-lite")},
-    "kernel-finite": {"default": partial(leapfit, surrogate="kernel-finite")},
-}
+FOR_FIELDS = {"emcee": {"fewest walkers": emcee}, "pCN": {"adapted step": pcn}}

@@ -1,119 +1,104 @@
-"""Calls to a given true error, for leapfit and its peers.
+"""A default run of leapfit from the priors alone, and the calls that peers need to match it.
 
-python -m benchmarks.peers.sampling [SAMPLER ...]
+python -m benchmarks.peers.sampling
 """
 
 import contextlib
-import math
-import sys
+import time
 import warnings
 
 import numpy as np
 from matplotlib.figure import Figure
 from scipy.stats import gmean
 
-from ..ledger import measure, publish, recall, save, ship
-from .posteriors import POSTERIORS, truth
-from .samplers import OURS, PEERS
-from .trial import MOMENTS, QUANTILES, Enough, Trial, cost
+import leapfit
 
-SAMPLERS = OURS | PEERS
-SEEDS = {"leapfit": 3, "emcee": 3}  # the others take minutes a run, and get one
-UNMEASURED = (math.inf, math.inf, False)
+from ..ledger import keep, measure, publish, save
+from .posteriors import POSTERIORS, truth
+from .samplers import FOR_FIELDS, PEERS
+from .trial import TARGET, Enough, Trial, cost, score
+
+SEEDS = {"emcee": 3}  # the others are slower, and get one
+
+
+def by_leapfit(problem):
+    arguments, began = POSTERIORS[problem]().for_leapfit(), time.process_time()
+    result = leapfit.sample(**arguments, seed=0, progress=False)
+    draws = result.draws.reshape(-1, result.draws.shape[-1])
+    return {
+        "calls": result.n_evals,
+        "converged": result.converged,
+        "error": score(draws, None, keep(truth, problem)) if len(draws) else 1.0,
+        "seconds": time.process_time() - began,
+    }
 
 
 def sample(sampler, settings, problem, seed):
     warnings.simplefilter("ignore")
-    trial = Trial(POSTERIORS[problem](), recall(truth, problem), sampler in SEEDS)
+    trial = Trial(POSTERIORS[problem](), keep(truth, problem))
     with contextlib.suppress(Enough):
-        SAMPLERS[sampler][settings](trial, seed)
-    return [[float(f"{value:.4g}") for value in look] for look in trial.looks]
+        (PEERS | FOR_FIELDS)[sampler][settings](trial, seed)
+    return trial.looks
 
 
-def runs(sampler, settings, problem):
-    return [(sampler, settings, problem, seed) for seed in range(SEEDS.get(sampler, 1))]
-
-
-def costs(sampler, problem, column=QUANTILES):
-    """At the recommended settings, and at the best of those measured."""
-    tries = ([recall(sample, *run) for run in runs(sampler, s, problem)] for s in SAMPLERS[sampler])
-    found = [cost(looks, column) if all(looks) else UNMEASURED for looks in tries]
-    return found[0], min(found)
-
-
-def lead(problem, which, column):
-    best = min(costs(name, problem, column)[which] for name in PEERS)
-    return best[0] / costs("leapfit", problem, column)[0][0]
-
-
-def _tenths(value):
-    return f"{value:.1f}"
-
-
-def show(calls, _, unfinished):
-    if math.isinf(calls):
-        return "not run"
-    return f"{'over ' * unfinished}{float(f'{calls:.2g}'):,.0f}"
-
-
-def report():
-    table = {name: {problem: costs(name, problem) for problem in POSTERIORS} for name in SAMPLERS}
-    ours = {problem: pair[0] for problem, pair in table["leapfit"].items()}
-    idle = {name for name, row in table.items() if min(row.values())[1] == UNMEASURED}
-    for which, title in enumerate(["recommended", "tuned"]):
-        names = [name for name in (PEERS if which else SAMPLERS) if name not in idle]
-        leads = {p: [lead(p, which, column) for column in (QUANTILES, MOMENTS)] for p in ours}
-        rows = [
-            [f"`{p}`", *(show(*table[name][p][which]) for name in names), *map(_tenths, leads[p])]
-            for p in ours
+def peer_runs(problem):
+    """For each peer, and each of its settings, the looks of each seed."""
+    keep(truth, problem)
+    peers = PEERS if POSTERIORS[problem]().field is None else FOR_FIELDS
+    return {
+        name: [
+            [keep(sample, name, settings, problem, seed) for seed in range(SEEDS.get(name, 1))]
+            for settings in tried
         ]
-        means = map(_tenths, gmean([*leads.values()]))
-        rows.append(["Geometric mean", *[""] * len(names), *(f"**{mean}**" for mean in means)])
-        header = ["Problem", *names, "Lead", "Lead by moments"]
-        publish("benchmarks.md", f"calls, {title}", header, rows)
-
-    rows, shown = [], [name for name in ("leapfit", *PEERS) if name not in idle]
-    for p, (calls, seconds, _) in ours.items():
-        theirs, their_seconds, unfinished = table["emcee"][p][0]
-        even = max(seconds - their_seconds, 0) / (theirs - calls)
-        own = (table[name][p][0] for name in shown)
-        cells = [f"{'over ' * short}{seconds:.0f}" for _, seconds, short in own]
-        rows.append([f"`{p}`", *cells, "" if unfinished else f"{1000 * even:.2f} ms"])
-    publish("benchmarks.md", "own time", ["Problem", *shown, "Break-even"], rows)
-    save(picture({name: table[name] for name in shown}), "calls")
+        for name, tried in peers.items()
+    }
 
 
-def ship_peers():
-    tried = [(name, settings, p) for name in PEERS for settings in PEERS[name] for p in POSTERIORS]
-    truths = [(truth, problem) for problem in POSTERIORS]
-    ship(truths + [(sample, *run) for one in tried for run in runs(*one)])
+def shown(value, is_bound=False):
+    return f"{'over ' * is_bound}{float(f'{value:.2g}'):,g}"
 
 
 def picture(table):
-    figure = Figure((9, 5.4), layout="constrained")
-    axes, places = figure.subplots(), np.arange(len(POSTERIORS))
-    for i, name in enumerate(table):
-        calls = np.array([[pair[0][0], pair[1][0]] for pair in table[name].values()])
-        heights = places + 0.14 * (i - (len(table) - 1) / 2)
-        axes.hlines(heights, *calls.T, color=f"C{i}", linewidth=1)
-        axes.plot(calls[:, 1], heights, "o", color=f"C{i}", markerfacecolor="white")
-        axes.plot(calls[:, 0], heights, "o", color=f"C{i}", label=name)
-    axes.set_yticks(places, POSTERIORS)
-    axes.set_yticks(places - 0.5, minor=True)
+    """`table` has, for each problem and sampler, the calls and whether they are a lower bound."""
+    figure = Figure((8, 3.8), layout="constrained")
+    axes, names = figure.subplots(), ["leapfit", *(PEERS | FOR_FIELDS)]
+    for i, name in enumerate(names):
+        axes.plot([], [], "o", color=f"C{i}", label=name)
+        for place, row in enumerate(table.values()):
+            if name in row:
+                calls, is_bound = row[name]
+                axes.plot(calls, place + 0.1 * (i - 2.5), ">" if is_bound else "o", color=f"C{i}")
+    axes.plot([], [], ">", color="black", label="at least")
+    axes.set_yticks(range(len(table)), table)
+    axes.set_yticks(np.arange(len(table)) - 0.5, minor=True)
     axes.grid(axis="y", which="minor")
-    axes.set(xscale="log", xlim=(5e2, 5e5), ylim=(len(places) - 0.5, -0.5))
-    axes.set_xlabel("calls for the error of 1,000 independent draws (hollow: tuned)")
+    axes.set(xscale="log", ylim=(len(table) - 0.5, -0.5), xlabel="calls for the same accuracy")
     figure.legend(loc="outside right upper", frameon=False)
     return figure
 
 
-if __name__ == "__main__":
+def main():
+    own, theirs, leads, table = [], [], [], {}
     for problem in POSTERIORS:
-        measure(truth, problem)
-    for sampler in ("leapfit", *(sys.argv[1:] or SAMPLERS)):  # the tables need leapfit's runs
-        for settings in SAMPLERS[sampler]:
-            for problem in POSTERIORS:
-                for run in runs(sampler, settings, problem):
-                    measure(sample, *run, fresh_process=True)
-    ship_peers()
-    report()
+        runs, ours = peer_runs(problem), measure(by_leapfit, problem, fresh_process=True)
+        target, calls = max(ours["error"], TARGET), ours["calls"]
+        costs = {name: [cost(one, target) for one in tried] for name, tried in runs.items()}
+        usual = {name: tried[0] for name, tried in costs.items()}
+        best = min(usual.values()), min(map(min, costs.values()))
+        leads.append([(needed / calls, is_bound) for needed, is_bound in best])
+        table[problem] = {"leapfit": (calls, False)} | usual
+        verdict, worth = "yes" if ours["converged"] else "**no**", shown(1 / ours["error"])
+        own.append([f"`{problem}`", f"{calls:,}", verdict, worth, f"{ours['seconds']:.0f}"])
+        cells = (shown(*usual[name]) if name in usual else "" for name in PEERS | FOR_FIELDS)
+        theirs.append([f"`{problem}`", *cells, *(shown(*lead) for lead in leads[-1])])
+    means = [f"**{shown(mean)}**" for mean in gmean(np.array(leads)[..., 0])]
+    theirs.append(["Geometric mean", *[""] * len(PEERS | FOR_FIELDS), *means])
+    header = ["Problem", "Calls", "Converged", "Worth", "CPU seconds"]
+    publish("benchmarks.md", "own calls", header, own)
+    header = ["Problem", *(PEERS | FOR_FIELDS), "Lead", "Lead if tuned"]
+    publish("benchmarks.md", "calls of peers", header, theirs)
+    save(picture(table), "calls")
+
+
+if __name__ == "__main__":
+    main()

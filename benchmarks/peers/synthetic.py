@@ -3,7 +3,6 @@
 python -m benchmarks.peers.synthetic
 """
 
-import time
 import warnings
 
 import numpy as np
@@ -16,7 +15,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict, train_te
 
 import leapfit
 
-from ..ledger import measure, publish
+from ..ledger import keep, measure, publish
 
 REPEATS = 3  # sets of draws from each fit
 
@@ -106,18 +105,16 @@ def halves(table):
 
 def synthesise(method, table):
     warnings.simplefilter("ignore")
-    (training, held), began = halves(table), time.process_time()
+    training, held = halves(table)
     draw = METHODS[method](training)
-    seconds = time.process_time() - began
-    areas = [told_apart(held, draw(len(held), seed)) for seed in range(REPEATS)]
-    return {"seconds": seconds, "areas": areas}
+    return np.mean([told_apart(held, draw(len(held), seed)) for seed in range(REPEATS)])
 
 
 if __name__ == "__main__":
     rows = []
     for table in TABLES:
-        found = [measure(synthesise, method, table) for method in METHODS]
-        areas = [f"{np.mean(one['areas']):.2f}" for one in found]
+        found = [(measure if m == "leapfit" else keep)(synthesise, m, table) for m in METHODS]
+        areas = [f"{one:.2f}" for one in found]
         shape = " x ".join(map(str, halves(table)[0].shape))
         rows.append([f"`{table}`", shape, *areas])
     header = ["Table", "Training rows", *METHODS]
