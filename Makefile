@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+TWO_CORES := -n 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-floors lint docs tutorials papers bench
 
@@ -8,7 +9,7 @@ demo: $(VENV)/has-demo
 	$(BIN)/python examples/lynx_and_hare.py demo-output
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest -n 2 --dist loadfile -q -rfEs
+	$(BIN)/python -m pytest $(TWO_CORES) -q -rfEs
 
 # With the oldest release that pyproject.toml allows of each library but mpi4py, which has no wheel.
 # The tests' own tools have no floors, so they are added afterwards.
@@ -20,7 +21,7 @@ test-floors: | $(BIN)/python
 		--editable ".[arviz,getdist,sklearn,dask]"
 	$(BIN)/uv pip freeze --quiet --python $(FLOORS) --exclude-editable > $(FLOORS)/floors.txt
 	$(BIN)/uv pip install --quiet --python $(FLOORS) -c $(FLOORS)/floors.txt --editable ".[test]"
-	$(FLOORS)/bin/python -m pytest -q $(or $(TESTS),-n 2 --dist loadfile)
+	$(FLOORS)/bin/python -m pytest -q $(or $(TESTS),$(TWO_CORES))
 
 lint: $(VENV)/has-lint $(VENV)/has-test
 	$(BIN)/ruff check .
@@ -41,7 +42,6 @@ papers: $(VENV)/has-papers
 bench: export OMP_NUM_THREADS = 1
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks.peers.sampling
-	$(BIN)/python -m benchmarks.peers.few_calls
 	$(BIN)/python -m benchmarks.peers.fitting
 	$(BIN)/python -m benchmarks.peers.synthetic
 

@@ -12,6 +12,7 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     os.environ["JAX_COMPILATION_CACHE_DIR"] = _cache.name
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false")  # each worker has one core
 os.environ.setdefault("MPLBACKEND", "agg")
 # A shell starts a background job with Ctrl-C ignored, and the tests that send it would hang.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -21,6 +22,15 @@ _LOAD_MPI = "import mpi4py; mpi4py.rc.initialize = False; import mpi4py.MPI"
 _HAS_MPI = not subprocess.run([sys.executable, "-c", _LOAD_MPI], capture_output=True).returncode
 if not _HAS_MPI:
     os.environ["COBAYA_NOMPI"] = "1"
+
+
+# Whole files go to the workers in this order. With the slow ones first, no core idles at the end.
+_SLOW_FOLDERS = ["sampler", "simulator", "manual", "fit", "kernel", "priors", "bridges"]
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {folder: i for i, folder in enumerate(_SLOW_FOLDERS)}
+    items.sort(key=lambda item: ranks.get(item.path.parent.name, len(ranks)))
 
 
 @pytest.fixture

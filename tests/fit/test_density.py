@@ -1,10 +1,13 @@
 """A fitted model against the truth, and against quadrature."""
 
+import pickle
+
 import jax
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
+from statsmodels.datasets import macrodata
 
 import leapfit
 
@@ -158,12 +161,20 @@ def test_the_values_of_a_discrete_column_keep_their_probabilities():
     np.testing.assert_allclose(np.exp(model.log_pdf(range(4))), shares, atol=0.01)
 
 
-def test_a_short_wide_table_is_fitted_by_the_base_alone():
+def test_a_short_table_of_few_columns_is_fitted_by_the_base_alone():
     truth = stats.multivariate_normal(cov=0.5 + 0.5 * np.eye(5), seed=0)
     model, fresh = leapfit.fit(truth.rvs(300), seed=0, progress=False), truth.rvs(5000)
     assert "correcting network" not in model.history
     # The best Gaussian loses about half its 20 parameters over the rows, or 0.033.
     assert 0 < np.mean(truth.logpdf(fresh) - model.log_pdf(fresh)) < 0.12
+
+
+def test_a_short_table_of_many_columns_gains_from_a_correction():
+    """Twelve quarterly series of the US economy, from 142 rows."""
+    rows = np.random.default_rng(1).permutation(macrodata.load_pandas().data.values[:, 2:])
+    model = leapfit.fit(rows[:142], seed=0, progress=False)
+    gains = model.log_pdf(rows[142:]) - without_networks(model).log_pdf(rows[142:])
+    assert gains.mean() > gains.std() / len(gains) ** 0.5
 
 
 def test_the_base_follows_a_funnel_in_six_correlated_columns():
@@ -203,6 +214,31 @@ def test_the_correction_finds_the_edges_that_the_base_misses(shell):
     bare = np.isfinite(shell.log_pdf(bare_draws))
     assert ratios.mean() != pytest.approx(bare.mean(), abs=4 * (error + model.normaliser_error))
     assert abs(stein_discrepancy(model, draws)) < 4 < abs(stein_discrepancy(model, bare_draws))
+
+
+def test_a_conditional_and_an_empty_cell_agree_with_the_joint_density(shell):
+    """Here the joint density is a blend, with a correction that matters."""
+    model, line = shell.model, np.linspace(-3, 3, 2401)
+    joint = model.log_pdf(np.c_[np.tile([0.3, 0.2, -0.3, 0.1], (len(line), 1)), line])
+    log_mass = special.logsumexp(joint) + np.log(line[1] - line[0])
+    given = model.conditional({0: 0.3, 1: 0.2, 2: -0.3, 3: 0.1})
+    errors = (given.log_pdf(line) - joint + log_mass)[joint > joint.max() - 2]
+    assert np.abs(np.median(errors)) < 4 * given.normaliser_error < 0.04
+    assert model.log_pdf([0.3, 0.2, -0.3, 0.1, np.nan]) == pytest.approx(log_mass, abs=0.15)
+
+
+@pytest.mark.usefixtures("_unoptimised")
+@pytest.mark.parametrize("case", ["modes", "cylinder"])
+def test_a_model_survives_saving_and_pickling(case, request, tmp_path):
+    model = request.getfixturevalue(case).model
+    points = model.sample(20, seed=0)
+    values = model.log_pdf(points)
+    model.save(tmp_path / "model")
+    for copy in leapfit.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
+        np.testing.assert_array_equal(copy.log_pdf(points), values)
+        np.testing.assert_array_equal(copy.sample(20, seed=0), points)
+        np.testing.assert_equal(copy.history, model.history)
+        assert (copy.names, copy.normaliser_error) == (model.names, model.normaliser_error)
 
 
 @pytest.mark.parametrize("objective", ["nce", "kernel-finite"])

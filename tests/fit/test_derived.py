@@ -75,17 +75,6 @@ def test_with_a_period_and_a_bound(cylinder):
     assert (model.impute([0.25, np.nan])[1] + 12) % 24 == pytest.approx(12, abs=0.3)
 
 
-def test_a_conditional_and_an_empty_cell_agree_with_the_joint_density(shell):
-    """Here the joint density is a blend, with a correction that matters."""
-    model, line = shell.model, LINE / 4
-    joint = model.log_pdf(np.c_[np.tile([0.3, 0.2, -0.3, 0.1], (len(line), 1)), line])
-    log_mass = special.logsumexp(joint) + np.log(line[1] - line[0])
-    given = model.conditional({0: 0.3, 1: 0.2, 2: -0.3, 3: 0.1})
-    errors = (given.log_pdf(line) - joint + log_mass)[joint > joint.max() - 2]
-    assert np.abs(np.median(errors)) < 4 * given.normaliser_error < 0.04
-    assert model.log_pdf([0.3, 0.2, -0.3, 0.1, np.nan]) == pytest.approx(log_mass, abs=0.15)
-
-
 def test_a_poor_proposal_is_fitted_again():
     """Given the last of a chain of Gaussians, with a mixture that knows nothing of the links."""
     rng, covariance = np.random.default_rng(0), 0.97 ** np.abs(np.subtract.outer(*[range(6)] * 2))

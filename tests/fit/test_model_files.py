@@ -1,5 +1,4 @@
 import json
-import pickle
 from pathlib import Path
 
 import numpy as np
@@ -12,19 +11,6 @@ import leapfit
 pytestmark = pytest.mark.usefixtures("_unoptimised")
 
 KEPT = Path(__file__).parents[1] / "data" / "model-v1.safetensors"
-
-
-@pytest.mark.parametrize("case", ["modes", "cylinder"])
-def test_a_model_survives_saving_and_pickling(case, request, tmp_path):
-    model = request.getfixturevalue(case).model
-    points = model.sample(20, seed=0)
-    values = model.log_pdf(points)
-    model.save(tmp_path / "model")
-    for copy in leapfit.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
-        np.testing.assert_array_equal(copy.log_pdf(points), values)
-        np.testing.assert_array_equal(copy.sample(20, seed=0), points)
-        np.testing.assert_equal(copy.history, model.history)
-        assert (copy.names, copy.normaliser_error) == (model.names, model.normaliser_error)
 
 
 def test_version_1_still_reads():
