@@ -23,7 +23,10 @@ SIGNS = "the number of positive entries in a row"
 
 
 class Bijection(eqx.Module):
-    """A random family of invertible maps. A key picks one member for each row."""
+    """A random family of invertible maps. A key picks one member for each row.
+
+    Its methods take a batch of `rows`, a JAX random `key`, and the current `energy`.
+    """
 
     @abstractmethod
     def forward(self, rows: Rows, key: PRNGKeyArray, energy: Potential) -> Moved:

@@ -33,7 +33,12 @@ class _Combined(Bijection):
 
 
 class Mixture(_Combined):
-    """Each family moves its share of the batch. The shares are `weights`, equal by default."""
+    """One of several families, at random for each row.
+
+    Args:
+        families: The bijections to choose from.
+        weights: The share of the batch that each moves. By default, equal shares.
+    """
 
     weights: tuple[float, ...] = eqx.field(static=True)
 
@@ -67,7 +72,7 @@ class Mixture(_Combined):
 
 
 class Composition(_Combined):
-    """A member of each family, applied in the order given. It is not inverse-symmetric."""
+    """A member of each of `families`, applied in the order given. It is not inverse-symmetric."""
 
     def __init__(self, *families: Bijection) -> None:
         self.families = families

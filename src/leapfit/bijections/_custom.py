@@ -18,10 +18,12 @@ PointMap = Callable[[Array, PRNGKeyArray], Array]
 
 
 class Custom(Bijection):
-    """`forward(x, key)` and `inverse(y, key)` move one point, in JAX; the key picks the member.
+    """A family of your own. Its Jacobian comes from automatic differentiation.
 
-    The Jacobian comes from automatic differentiation. Say `symmetric=True` only if each member is
-    as likely as its inverse.
+    Args:
+        forward: `forward(x, key)` moves one point, in JAX. The key picks the member.
+        inverse: `inverse(y, key)` undoes that member.
+        symmetric: Whether each member is as likely as its inverse.
     """
 
     there: PointMap

@@ -20,6 +20,16 @@ class Hamiltonian(Scaled):
     On rows and momenta together the map keeps volume, and is its own inverse after a flip of the
     momentum. The fall in kinetic energy takes the place of the log-Jacobian. The loss tends to
     log 2 for any energy as the steps shrink, so never stop or select on it.
+
+    The truth is a fixed point of training with it, but is not proved to be the only one. Mix in
+    shifts, which also weigh separate modes.
+
+    Args:
+        scale: The step size at the start.
+        steps: The number of leapfrog steps.
+        accuracy: Training moves `scale` until the classifier gives the true row this mean
+            probability. None fixes the scale.
+        root: A square root of the covariance that shapes the steps. By default, the identity.
     """
 
     steps: int = eqx.field(static=True)

@@ -17,8 +17,11 @@ def _with_unit_jacobian(rows: Rows) -> Moved:
 class Shift(Scaled):
     """`x + scale * root @ noise`, with standard normal noise: the paper's additive family.
 
-    Training moves `scale` until the classifier gives the true row a mean probability of
-    `accuracy`. With `accuracy=None` the scale is fixed.
+    Args:
+        scale: The size of the shifts at the start.
+        accuracy: Training moves `scale` until the classifier gives the true row this mean
+            probability. None fixes the scale.
+        root: A square root of the covariance that shapes the shifts. By default, the identity.
     """
 
     root: Float[Array, "d d"] | None
@@ -41,7 +44,13 @@ class Shift(Scaled):
 
 
 class Scaling(Scaled):
-    """Each entry times its own `exp(scale * noise)`."""
+    """Each entry times its own `exp(scale * noise)`. It keeps signs, so mix it with `Shift`.
+
+    Args:
+        scale: The standard deviation of the log-factors at the start.
+        accuracy: Training moves `scale` until the classifier gives the true row this mean
+            probability. None fixes the scale.
+    """
 
     def __init__(self, scale: float = 0.5, *, accuracy: float | None = 0.8) -> None:
         super().__init__(scale, accuracy)
@@ -63,7 +72,13 @@ class Scaling(Scaled):
 
 
 class Orthogonal(Scaled):
-    """A rotation about the origin, through about `scale` radians, shared by the batch."""
+    """A rotation about the origin, shared by the batch. It keeps lengths, so mix it with `Shift`.
+
+    Args:
+        scale: About the angle at the start, in radians.
+        accuracy: Training moves `scale` until the classifier gives the true row this mean
+            probability. None fixes the scale.
+    """
 
     def __init__(self, scale: float = 1.0, *, accuracy: float | None = 0.8) -> None:
         super().__init__(scale, accuracy)

@@ -76,8 +76,16 @@ class Density:
     def log_pdf(self, rows: Any) -> Any:
         """The log-density of each row, or a float for one point; `-inf` outside the bounds.
 
-        A DataFrame is matched by column name, if the model was fitted to one. For a model of one
-        column, a vector is so many rows. Cells that are NaN or empty are integrated out.
+        For text, a column of few values or a point mass, it holds the value's probability. A value
+        that was never seen is rare, not impossible. For a date it is per day; or per weekday, or
+        per month, if all fitted dates are weekdays or firsts of a month.
+
+        Empty cells are integrated out, to about 0.05 nat. Rows with different cells empty
+        therefore have scores in different units: compare them by `tail_probability`.
+
+        Args:
+            rows: One point, or a table. A DataFrame is matched by column name, if the model was
+                fitted to one. For a model of one column, a vector is so many rows.
         """
         points, single = self._read(rows)
         values = self._scores(points)
@@ -87,7 +95,7 @@ class Density:
         return float(values[0]) if single else values
 
     def grad_log_pdf(self, rows: Any) -> np.ndarray:
-        """The gradient of `log_pdf`, with columns in the order of `names`; 0 outside the bounds."""
+        """The gradient of `log_pdf` at `rows`, in the order of `names`; 0 outside the bounds."""
         (points, single), space = self._read(rows), self._space
         refuse(np.isnan(points), points, self.names, "Drop such rows, or fill them in with impute.")
         inside = space.contains(space.wrap(points))[:, None]
@@ -95,10 +103,11 @@ class Density:
         return gradients[0] if single else gradients
 
     def tail_probability(self, rows: Any) -> Any:
-        """The chance that a fresh, ordinary row has a lower density than each of these.
+        """The chance that a fresh, ordinary row has a lower density than each of `rows`.
 
-        It is calibrated on rows that were held out from the fit. For a row with empty cells it is
-        the mean over ways to fill them.
+        It is calibrated on the rows that were held out from the fit. Of 400 rows that is 80, so
+        5% is then good to about 2.5 points. Below the lowest held-out score it ranks rows, but is
+        not calibrated. For a row with empty cells it is the mean over ways to fill them.
         """
         if (curve := self._calibration) is None:
             raise InputError(
@@ -116,7 +125,12 @@ class Density:
         return float(chances[0]) if single else chances
 
     def sample(self, n: int, seed: Seed = None) -> Any:
-        """`n` independent draws, of shape `(n, len(names))`; a DataFrame with text or dates."""
+        """`n` independent draws, of shape `(n, len(names))`; a DataFrame with text or dates.
+
+        Args:
+            n: The number of draws.
+            seed: Fixes the random numbers.
+        """
         if not hasattr(n, "__index__") or n < 0:
             raise InputError(f"n is {n!r}. Give a whole number of draws.")
         draws = self._draw(operator.index(n), seed)
@@ -125,8 +139,11 @@ class Density:
     def impute(self, rows: Any, *, random: bool = False, seed: Seed = None) -> Any:
         """A copy of the rows, with each empty cell filled in from the row's other cells.
 
-        A cell gets its median, or the likeliest text. With `random` it gets a draw, so that the
-        filled table keeps its spread. A DataFrame keeps its index and its other columns.
+        Args:
+            rows: One point, or a table. A DataFrame keeps its index and its other columns.
+            random: Draw each cell, so that the filled table keeps its spread. By default a cell
+                gets its median, the likeliest text, or an angle's circular mean.
+            seed: Fixes those draws.
         """
         (points, single), space = self._read(rows), self._space
         rng, gaps = np.random.default_rng(seed) if random else None, np.isnan(points)
@@ -161,7 +178,16 @@ class Density:
     def marginal(
         self, names: Sequence[str | int], *, seed: Seed = 0, progress: bool = True
     ) -> Density:
-        """The density of these columns, in this order. Most are fitted to this one's draws."""
+        """The density of some columns on their own.
+
+        It is exact for a bare mixture with no rules. Otherwise it is a second fit, to 10,000 to
+        50,000 of this density's draws, whose error `normaliser_error` does not include.
+
+        Args:
+            names: The columns to keep, by name or index, in the order wanted.
+            seed: Fixes the second fit.
+            progress: Show its progress on standard error.
+        """
         columns = find_columns(names, self.names)
         if not columns:
             raise InputError("names is empty, so no column is left. List those to keep.")
@@ -172,7 +198,16 @@ class Density:
         return self._over(columns, *found, row, rng)
 
     def conditional(self, given: Mapping[Any, Any], *, seed: Seed = 0) -> Density:
-        """The density of the other columns, given a value for each of some, by name or index."""
+        """The density of the other columns, given the values of some.
+
+        It is the joint density at those values, normalised by importance sampling. A condition is
+        refused if it breaks a bound or a rule, if less than one fitted row would be as unusual,
+        or if over a tenth of its mass is out of the sampler's reach.
+
+        Args:
+            given: A value for each of some columns, by name or index.
+            seed: Fixes the importance sampling.
+        """
         if not hasattr(given, "items"):
             raise InputError(
                 f"given is {given!r}. Give a dict, such as {{{self.names[0]!r}: 1.5}}."
@@ -194,19 +229,28 @@ class Density:
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a safetensors file, which `leapfit.load` reads.
 
-        An earlier density is replaced. Any other file is only with `overwrite`, and a store never.
+        Args:
+            path: Where to write. An earlier density there is replaced, and a store never is.
+            overwrite: Replace a file of any other kind too.
         """
         check_replaceable(Path(path), "a density", _model_file.is_model, overwrite)
         _model_file.write(path, self.__getstate__())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Density:
+        """Read the density that was saved at `path`."""
         return cls(**_model_file.read(path))
 
     def plot_corner(
         self, rows: Any = None, names: Sequence[str | int] | None = None, *, weights: Any = None
     ) -> Figure:
-        """Marginals and pairs, of `names` or of up to 30 columns, against `rows` if given."""
+        """A corner plot of the density's marginals and pairs.
+
+        Args:
+            rows: A table to show beside it.
+            names: The columns to show. By default all, up to 30.
+            weights: One for each of `rows`.
+        """
         from ..plots import canvas, density
 
         table = None

@@ -17,7 +17,14 @@ from .table import read_weights
 
 
 class DensityEstimator(DensityMixin, BaseEstimator):
-    """The parameters are those of `leapfit.fit`. The fitted `Density` is `density_`."""
+    """`leapfit.fit` as a scikit-learn estimator. The fitted `Density` is `density_`.
+
+    In a `Pipeline`, scores are in the units that the last step sees.
+
+    Args:
+        bounds, periodic, objective, progress, effort: As for `leapfit.fit`.
+        random_state: A seed, a `Generator` or a `RandomState`.
+    """
 
     def __init__(
         self,
@@ -37,6 +44,7 @@ class DensityEstimator(DensityMixin, BaseEstimator):
         self.effort = effort
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the rows of `X`, each with its `sample_weight`. `y` is ignored."""
         seed = _seed(self.random_state)
         self.density_ = fit(
             X, self.bounds, self.periodic, sample_weight, self.objective, seed, self.progress,
@@ -47,17 +55,18 @@ class DensityEstimator(DensityMixin, BaseEstimator):
         return self
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """The log-density of each row."""
+        """The log-density of each row of `X`."""
         check_is_fitted(self)
         return np.atleast_1d(self.density_.log_pdf(X))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log-density of the rows, as `GaussianMixture.score` gives."""
+        """The mean log-density of the rows of `X`, weighted by `sample_weight`. `y` is ignored."""
         values = self.score_samples(X)
         weights = read_weights(sample_weight, len(values))
         return float(np.average(values[weights > 0], weights=weights[weights > 0]))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
+        """`n_samples` independent draws, with `random_state` as their seed."""
         check_is_fitted(self)
         return self.density_.sample(n_samples, _seed(random_state))
 

@@ -54,9 +54,15 @@ def fit(
         weights: one for each row. Only their ratios matter.
         objective: what trains the energy: "bce", "bce-multiclass", "nce", "score-matching",
             "sliced-score-matching", "denoising-score-matching", "kernel-lite" or "kernel-finite".
+        seed: fixes the random numbers.
+        progress: show progress on standard error.
         bijection: the contrasts of BCE, in place of the default. It acts on standardised columns.
-        effort: more than 1 buys a closer fit with time, and less than 1 a quicker one.
+        effort: more than 1 buys a closer fit with time, and less than 1 a quicker one. It is at
+            most 100. Above 1, networks are trained on short tables too.
         drop_missing: leave out the rows that have an empty cell, in place of using their others.
+
+    Returns:
+        The fitted `Density`.
     """
     values, names, forms = read_table(rows)
     space = _space(values.shape[1], bounds, periodic, names)

@@ -57,13 +57,32 @@ def train(
     tolerance: float = 0.0,
     seed: int | np.random.Generator | None = None,
 ) -> Training:
-    """Minimise `objective(energy, batch, key)`, which also gets `bijection` if there is one.
+    """Train an energy of your own on rows, by any objective.
 
-    Batches are drawn in proportion to `weights`. `trainable` is an Equinox filter. `schedule` maps
-    the share of the steps done to a factor on the optimiser's updates. The result is a running
-    average of the last iterates. With `score`, a held-out measure that is higher for a better
-    energy, it is the last of twenty such averages to come within `tolerance` of the best, and
-    training stops once `patience` in a row have not.
+    Args:
+        energy: An Equinox module from one point to minus its log-density, up to a constant.
+        rows: A table of numbers, with a row for each point.
+        objective: The loss, called as `objective(energy, batch, key)`, and with `bijection` too if
+            there is one. Bind its other arguments with `functools.partial`.
+        bijection: The family of contrasts, for a BCE objective.
+        optimizer: Any Optax optimiser. By default, Adam with a rate of 0.01.
+        steps: The most steps to take.
+        batch_size: The number of rows in a step.
+        weights: One for each row. Batches are drawn in proportion to them.
+        trainable: An Equinox filter that picks the parameters to train.
+        schedule: From the share of the steps done to a factor on the updates; or None.
+        score: A held-out measure that is higher for a better energy. It is taken twenty times, and
+            the last energy that comes within `tolerance` of the best is returned.
+        patience: Training stops when so many scores in a row fall short of that.
+        tolerance: The difference in `score` that is put down to luck.
+        seed: Fixes the random numbers.
+
+    Returns:
+        The energy, as a running average of the last iterates; the bijection, with its adapted
+        scales; and the history, with arrays "step", "loss" and "score".
+
+    Raises:
+        TrainingError: If training diverges.
     """
     if steps < 1 or batch_size < 1:
         raise InputError(f"steps is {steps} and batch_size {batch_size}. Give at least 1 of each.")
