@@ -24,6 +24,8 @@ def run_round(state: State, context: Context, goal: Goal) -> Asking[State]:
 
 
 def _start(state: Unstarted, context: Context, goal: Goal) -> Asking[State]:
+    if context.parts.begin:
+        return (yield from context.parts.begin(context, goal))
     findings, transform, modes = yield from start(
         state.findings, goal.search_share(context), context
     )
@@ -48,7 +50,7 @@ def _draw(state: Sampling | Approximation, context: Context, goal: Goal) -> Aski
 
 
 def _look_further(state: Learning, context: Context, goal: Goal) -> Asking[Learning]:
-    if goal.is_out_of_calls(state, context):
+    if context.parts.begin or goal.is_out_of_calls(state, context):
         return state
     findings, transform, modes = yield from look_further(state, goal.search_share(context), context)
     if not modes:

@@ -81,7 +81,7 @@ class Run:
             )
         else:
             earlier = earlier_run(problem, model.prior, model.warm_start)
-        self._parts = choose_parts(problem, model.surrogate, compare, earlier)
+        self._parts = choose_parts(problem, model.surrogate, compare, earlier, model.prior)
         self._goal = functools.partial(choose_goal, model.surrogate)
         self._settings = settings.current()
         self.calls = Calls(problem.space.dim, problem.coordinates)
