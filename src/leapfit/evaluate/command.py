@@ -119,7 +119,12 @@ class Command:
     def outputs(
         self, x: Parameters, rng: np.random.Generator | None = None
     ) -> np.ndarray | dict[str, np.ndarray]:
-        """Run the program once, as a `simulator`. With a template, `x` is a dict by name."""
+        """Run the program once, as a `simulator`.
+
+        Args:
+            x: The parameters. With a template, a dict by name.
+            rng: The generator that `{seed}` is drawn from.
+        """
         with self._finished(x, rng) as (root, _):
             arrays = {
                 key: self._read(root, file, table.read)

@@ -141,7 +141,7 @@ class UMBridge:
         return f"leapfit.UMBridge({str(self._address)!r}, {self._name!r})"
 
     def outputs(self, x: ArrayLike) -> np.ndarray | dict[str, np.ndarray]:
-        """The model's output; if it has several, a dict of `output_0`, `output_1` and so on."""
+        """The model's output at `x`; for several, a dict of `output_0`, `output_1` and so on."""
         arrays = [np.array(output, dtype=float) for output in self._evaluate(x)]
         return arrays[0] if len(arrays) == 1 else {f"output_{i}": a for i, a in enumerate(arrays)}
 

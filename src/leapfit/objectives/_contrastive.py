@@ -19,14 +19,25 @@ Loss = Float[Array, ""]
 
 
 def bce(energy: Potential, rows: Rows, key: PRNGKeyArray, bijection: Bijection) -> Loss:
-    """Binary BCE for any family: Eq. 3, averaged as in Eq. 4 without its stray minus sign."""
+    """Binary BCE for any family: Eq. 3, averaged as in Eq. 4 without its stray minus sign.
+
+    Args:
+        energy: A function of one point.
+        rows: A batch of points.
+        key: A JAX random key.
+        bijection: The family that makes the contrasts.
+    """
     both = bijection.forward(rows, key, energy), bijection.inverse(rows, key, energy)
     contrasts = jax.tree.map(lambda *pair: jnp.stack(pair), *both)
     return jax.nn.softplus(_log_odds(energy, rows, contrasts)).sum(0).mean()
 
 
 def bce_symmetric(energy: Potential, rows: Rows, key: PRNGKeyArray, bijection: Bijection) -> Loss:
-    """Binary BCE for an inverse-symmetric family (Eq. 6): half of `bce`, at half the cost."""
+    """Binary BCE for an inverse-symmetric family (Eq. 6): half of `bce`, at half the cost.
+
+    Args:
+        energy, rows, key, bijection: As for `bce`.
+    """
     _require_symmetry(bijection, "bce")
     moved, log_jacobian = bijection.forward(rows, key, energy)
     return _cross_entropy(_log_odds(energy, rows, (moved[None], log_jacobian[None])))
@@ -38,6 +49,10 @@ def bce_multiclass(
     """Multiclass BCE, corrected: pick `x` out of the preimages of `t0(x)` under several members.
 
     The candidates are exchangeable, so the estimate is consistent, for any family.
+
+    Args:
+        energy, rows, key, bijection: As for `bce`.
+        contrasts: The number of rivals for each row.
     """
     keys = jax.random.split(key, contrasts + 1)
     centres, outward = bijection.forward(rows, keys[0], energy)
@@ -52,6 +67,10 @@ def bce_multiclass_biased(
 
     The true row is the centre of its own contrasts, so the fit is too wide: with unit shifts, a
     unit Gaussian's variance tends to 1.618 as `contrasts` grows. Use `bce_multiclass` to fit.
+
+    Args:
+        energy, rows, key, bijection: As for `bce`.
+        contrasts: The number of rivals for each row.
     """
     _require_symmetry(bijection, "bce_multiclass")
     keys = jax.random.split(key, contrasts)
@@ -69,6 +88,11 @@ def nce(
     """Noise-contrastive estimation, against `draw_noise(key, n)` of normalised `noise_log_pdf(x)`.
 
     It fits the normaliser too, so the energy needs a free constant among its parameters.
+
+    Args:
+        energy, rows, key: As for `bce`.
+        draw_noise: From a key and a count to so many points of noise.
+        noise_log_pdf: The noise's normalised log-density at one point.
     """
     points = jnp.stack([rows, draw_noise(key, len(rows))])
     real, noise = jax.vmap(jax.vmap(lambda x: energy(x) + noise_log_pdf(x)))(points)

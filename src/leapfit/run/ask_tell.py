@@ -77,6 +77,13 @@ class Sampler:
             goes on from there. It asks again for what is unanswered, under the same ids, and those
             may also be told at once.
         seed: The same seed gives the same draws, in whatever order the answers come.
+
+    Args:
+        log_prob: Only with a simulator: the cheap `log_prob(x, outputs)`, or a ready likelihood.
+        x0, priors, prior_transform, log_prior, bounds, periodic: As for `leapfit.sample`.
+        names, labels, derived, prior_is, slow, noisy, multimodal: Likewise.
+        approximate, ess, max_evals, surrogate, warm_start, chains, store, seed: Likewise.
+        max_time: After this many seconds, `ask` returns nothing and sets `done`.
     """
 
     def __init__(

@@ -58,7 +58,9 @@ class KernelLite(KernelSettings):
 class KernelFinite(KernelSettings):
     """Kernel HMC with random Fourier features. Pass it as `surrogate=`.
 
-    The settings are those of `KernelLite`, except that `size` is the number of features.
+    Args:
+        size: The number of features.
+        bandwidth, regulariser, step_size, steps, samples: As for `KernelLite`.
     """
 
 
