@@ -16,6 +16,7 @@ from ..core.problem import Problem
 from ..core.records import Report
 from ..likelihoods._base import Likelihood
 from ..likelihoods._data import as_floats
+from ..likelihoods._learned import Learned
 from ..method.context import Earlier
 from ..method.start.design import ELSEWHERE, columns_for
 
@@ -31,33 +32,30 @@ def parse_design(design: Any, posed: Problem, log_prob: Any) -> Any:
     if slow.ndim != 2:
         raise InputError(f"The points of warm_start have the shape {slow.shape}. Give a row a run.")
     layout, flat = _flat_answers(answers, len(slow))
-    if (own := axes_of(answers)) and (wanted := axes_of(points)):  # tables are paired by label
-        flat = in_order(flat, own._replace(labels=own.labels[:1]), wanted, _ANSWERS)
+    if (own := axes_of(answers)) and (rows := axes_of(points)):  # tables are paired by label
+        flat = in_order(flat, own._replace(labels=own.labels[:1]), rows, _ANSWERS)
     if posed.slow is None and layout.size != 1:
         raise InputError(
             f"{_ANSWERS} have {layout.size} numbers for each point, and there is no simulator. "
             "Give the value of log_prob at each; or pass your model as simulator=."
         )
-    if posed.slow and posed.noisy:
+    if isinstance(log_prob, Learned):
+        wanted = Layout.of(log_prob._data.as_kept())
+        layout, flat = wanted, flat[:, columns_for(layout, wanted)]
+    elif posed.slow and posed.noisy:
         raise InputError("The outputs of a noisy simulator are not emulated. Leave warm_start out.")
     if isinstance(log_prob, Likelihood):  # else its shapes are known only after a call
         terms = [term._data for term in log_prob._terms()]
         for data in (data for data in terms if data.is_dict or not data.parts[None].columns):
             shapes = tuple(part.shape for part in data.parts.values())
             columns_for(layout, Layout(tuple(data.parts) if data.is_dict else None, shapes))
-    worked = np.flatnonzero(np.isfinite(slow).all(1) & np.isfinite(flat).any(1))
-    if not len(worked):
+    flat, slow = (each[np.isfinite(slow).all(1)] for each in (flat, slow))
+    if not np.isfinite(flat).any():
         raise InputError("No run of warm_start has a finite answer. Leave warm_start out.")
-    x = np.full((len(worked), posed.space.dim), np.nan)
-    x[:, posed.costly] = slow[worked]
-    calls = Calls(posed.space.dim)
+    x, calls = np.full((len(slow), posed.space.dim), np.nan), Calls(posed.space.dim)
+    x[:, posed.costly] = slow
     calls.outputs = Outputs(layout) if posed.slow else None
-    calls.add(
-        posed.space.wrap(x),
-        0 * flat[worked, 0] if posed.slow else flat[worked, 0],
-        ELSEWHERE,
-        flat[worked],
-    )
+    calls.add(posed.space.wrap(x), flat[:, 0], ELSEWHERE, flat)  # outputs get their values later
     calls.rows["called"] = True
     return Earlier((), posed.slow, calls, Report.empty(posed.chains))
 

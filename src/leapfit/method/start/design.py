@@ -30,8 +30,8 @@ _COVERAGE = 0.15  # the largest gap between the design's and the prior's distrib
 _AGREED = "{:,} runs of warm_start were reused. A few were repeated, and agreed."
 _DISAGREED = (
     "The {:,} runs of warm_start do not match this model: a few were repeated, and gave other "
-    "answers. They served as a first guess, with a correction learned from those few. The "
-    "posterior is still that of this model."
+    "answers. They served as a first guess, with a correction learned from those few, and the "
+    "posterior is still this model's. If they should match, check the order of their columns."
 )
 _UNUSED = "No run of warm_start has a finite density in this problem, so none was used."
 
@@ -84,7 +84,8 @@ def borrow_design(
     values = judge(x, answers)
     if is_true:
         calls.add(x, values, ELSEWHERE, answers if comparison else None)
-    if problem.multimodal is False and problem.guessed:  # its best runs may lie in another mode
+    # A field has no search; and a run that is to stay near its guess must not be led away.
+    if problem.field or (problem.multimodal is False and problem.guessed):
         return Loan(starts, notes=(note,))
 
     groups = _groups(x, context)

@@ -17,6 +17,8 @@ from .process import Kernel, Process, Scales
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_NUMBERS = 800, 40, 15_000_000
 _NEIGHBOURS, _ITERATIONS = 24, 30
+# The misses have heavy tails, and are of calls that the kernel was tuned on.
+_MARGIN, _FINEST = 1.7, 1e-5
 _FARTHEST = 4.0  # radii of a neighbourhood, beyond which the calls are taken to say nothing
 _RESOLUTION = 300.0  # the codes' spread over the typical calls, in the process's units of noise
 
@@ -30,7 +32,9 @@ class Standalone:
     signs: np.ndarray  # of the outputs that enter by their logarithm, and 0 for the others
     mean: np.ndarray  # NaN for an output that no call gave
     misses: np.ndarray  # the squared error of each call when left out, over its stated variance
+    variances: np.ndarray  # those
     outputs: np.ndarray  # of the calls
+    floor: np.ndarray  # of each output's error: below it, rounding spoils the process's variance
 
     @staticmethod
     def most_rows(size: int) -> int:
@@ -51,7 +55,7 @@ class Standalone:
             # A call whose outputs are far from the typical ones may be predicted less closely.
             remoteness = np.maximum(np.sum(codes**2, axis=1) / _RESOLUTION**2 - 4, 0)
             kernel = min(
-                _kernels(space, slow, x[typical]),
+                _kernels(space, slow, x, typical),
                 key=lambda each: each.surprise(x, codes, remoteness),
             )
             values = np.log(np.abs(outputs), out=outputs.copy(), where=encoding.signs != 0)
@@ -70,7 +74,9 @@ class Standalone:
         own = process.kernel.nuggets(remoteness) - process.kernel.nuggets(0 * remoteness)
         variances = np.maximum(variances - own, 1e-6 * variances)  # as `predict` would state them
         mean = np.where(np.isfinite(outputs).any(0), encoding.mean, np.nan)
-        return cls(slow, process, encoding.signs, mean, misses**2 / variances[:, None], outputs)
+        floor = _FINEST * np.nan_to_num(outputs[typical], posinf=0, neginf=0).std(0)
+        misses = misses**2 / variances[:, None]
+        return cls(slow, process, encoding.signs, mean, misses, variances, outputs, floor)
 
     def values(self, x: np.ndarray) -> np.ndarray:
         """The flat outputs at each row."""
@@ -88,12 +94,14 @@ class Standalone:
         values, variances = self.process.predict(x)
         gaps = cdist(kernel.scales(x) @ kernel.metric, self.process.inputs @ kernel.metric)
         is_near = gaps <= np.sort(gaps, axis=1)[:, :_NEIGHBOURS][:, -1:]
-        errors = np.sqrt(variances[:, None] * (is_near @ self.misses) / is_near.sum(1)[:, None])
+        # A call that had a close twin was easy to predict, and says little about other points.
+        weights = is_near * np.minimum(self.variances, variances[:, None])
+        errors = _MARGIN * np.sqrt((variances / weights.sum(1))[:, None] * (weights @ self.misses))
         outputs = self._decoded(values)
         # Two such errors reach as far up as two of the logarithm's do.
         upper = np.abs(self._decoded(values + 2 * errors) - outputs) / 2
         errors = np.where(self.signs != 0, upper, errors)
-        return outputs, np.hypot(errors, self._extrapolation(x, outputs))
+        return outputs, np.hypot(errors + self.floor, self._extrapolation(x, outputs))
 
     def _extrapolation(self, x: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """An error for leaving the calls behind, since a smooth trend among them need not go on.
@@ -114,8 +122,11 @@ class Standalone:
         return np.where(self.signs != 0, self.signs * np.exp(values.clip(-700, 700)), values)
 
 
-def _kernels(space: Space, slow: np.ndarray, typical: np.ndarray) -> list[Kernel]:
+def _kernels(space: Space, slow: np.ndarray, x: np.ndarray, is_typical: np.ndarray) -> list[Kernel]:
     """With the parameters on their own scales, or as logarithms of the way from a lower bound."""
+    typical = x[is_typical]
+    for i in np.flatnonzero(np.ptp(typical, axis=0) == 0):  # as a whole number may be
+        typical[:, i] += np.linspace(0, np.ptp(x[:, i]) or 1, len(typical))
     centre, low, whole = np.median(typical, axis=0), space.low[slow], np.zeros(len(slow), bool)
     room = np.where(space.periodic[slow] | (centre <= low), np.inf, centre - low)
     scales = (
