@@ -5,20 +5,24 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..core.errors import InputError
+from ..core.errors import FileError, InputError
 from ..evaluate.blackbox import CallFailed
+from ..store.saved import read
 from ._shared import GUESSES, check_options, flat, guess_seed, needs, run, verdict
 
 with needs("pypesto"):
     from pypesto import Problem
     from pypesto.history import NoHistory
-    from pypesto.objective import AggregatedObjective, NegLogParameterPriors
+    from pypesto.objective import NegLogParameterPriors
     from pypesto.result import McmcPtResult
     from pypesto.sample import Sampler
+
+    from ._petab import parts_of, split
 
 __all__ = ["LeapfitSampler"]
 
@@ -28,6 +32,7 @@ class LeapfitSampler(Sampler):
 
     Attributes:
         result: The `leapfit.Result` of the last run.
+        times: For a PEtab problem, those of each series in `result.outputs`. Else it is empty.
     """
 
     def __init__(self, options: Mapping[str, Any] | None = None, **more: Any) -> None:
@@ -59,9 +64,18 @@ class LeapfitSampler(Sampler):
             raise InputError("leapfit samples no tempered posterior. Use it as the only sampler.")
         if n_samples is not None and "max_evals" in self.options:
             raise InputError("n_samples and max_evals both cap the calls. Give n_samples=None.")
-        problem = self.problem
+        problem, self.times = self.problem, {}
+        model: dict[str, Any] = {
+            "log_prob": functools.partial(_log_posterior, problem.objective, problem.x_priors)
+        }
+        if (parts := split(problem)) and not _holds_values_alone(self.options.get("store")):
+            simulator, likelihood = parts
+            model = {"log_prob": likelihood, "simulator": simulator, "slow": simulator.slow}
+            if len(parts_of(problem.objective)) > 1:
+                model["log_prior"] = functools.partial(_log_prior, problem.objective)
+            self.times = {key: each.times for key, each in simulator.series.items()}
         self.result = run(
-            functools.partial(_log_posterior, problem.objective, problem.x_priors), self._guesses,
+            x0=self._guesses, **model,
             bounds=np.column_stack([problem.lb, problem.ub]),
             names=[problem.x_names[i] for i in problem.x_free_indices],
             **{"max_evals": n_samples, "multimodal": not self._has_guess or None} | self.options,
@@ -98,11 +112,19 @@ def _log_posterior(objective: Any, priors: Any, x: np.ndarray) -> float:
 def _is_ruled_out(objective: Any, priors: Any, x: np.ndarray) -> bool:
     if priors is not None and priors(x) == math.inf:
         return True
-    parts, full = [objective], objective.pre_post_processor.preprocess(x=x)
-    for part in parts:
-        if isinstance(part, NegLogParameterPriors):
-            if part.call_unprocessed(full, (0,), "mode_fun", return_dict=False)["fval"] == math.inf:
-                return True
-        elif isinstance(part, AggregatedObjective):
-            parts += part._objectives
-    return False
+    return _log_prior(objective, x) == -math.inf
+
+
+def _log_prior(objective: Any, x: np.ndarray) -> float:
+    full = objective.pre_post_processor.preprocess(x=x)
+    priors = (part for part in parts_of(objective) if isinstance(part, NegLogParameterPriors))
+    return -sum(float(part.neg_log_density(full)) for part in priors)
+
+
+def _holds_values_alone(store: Any) -> bool:
+    """Whether this store's run was made without outputs. It then goes on as it began."""
+    path = store and Path(store).expanduser()
+    try:
+        return bool(path and path.is_file() and read(path).problem.slow is None)
+    except FileError:  # it is empty; or else the run will say what is wrong
+        return False
