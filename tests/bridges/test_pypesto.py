@@ -10,6 +10,7 @@ from bridges.known import QUICK, assert_moments, in_chains, moments, posed
 from scipy import stats
 
 import leapfit
+from leapfit.bridges._petab import split
 from leapfit.bridges.pypesto import LeapfitSampler
 
 TIMES, DATA = np.array([0.5, 1, 2, 3]), np.array([1.5, 1.3, 0.7, 0.5])
@@ -48,16 +49,19 @@ problems:
 }
 
 
+def petab_problem(folder, files):
+    for name, text in files.items():
+        (folder / name).write_text(text.replace(",", "\t"))
+    return pypesto.petab.PetabImporter.from_yaml(
+        str(folder / "problem.yaml"), simulator_type="roadrunner"
+    ).create_problem()
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of pandas, in petab and pyPESTO
 def test_a_petab_problem_matches_quadrature(tmp_path):
-    for name, text in FILES.items():
-        (tmp_path / name).write_text(text.replace(",", "\t"))
-    importer = pypesto.petab.PetabImporter.from_yaml(
-        str(tmp_path / "problem.yaml"), simulator_type="roadrunner"
-    )
     sampler = LeapfitSampler(QUICK, timeout=600)  # which takes a worker
     file = str(tmp_path / "result.h5")
-    result = pypesto.sample.sample(importer.create_problem(), None, sampler, filename=file)
+    result = pypesto.sample.sample(petab_problem(tmp_path, FILES), None, sampler, filename=file)
 
     exponents, gains = np.linspace(-1, 0.3, 400), np.linspace(1, 3.5, 400)
     curves = gains[:, None] * np.exp(-(10 ** exponents[:, None, None]) * TIMES)
@@ -71,6 +75,38 @@ def test_a_petab_problem_matches_quadrature(tmp_path):
     assert pypesto.sample.effective_sample_size(result) == pytest.approx(sampler.result.ess)
     saved = pypesto.store.read_result(file, problem=False, sample=True).sample_result
     assert saved.message.startswith("leapfit has converged")
+    exponent, gain = np.moveaxis(sampler.result.draws[..., None], 2, 0)
+    expected = gain * np.exp(-(10**exponent) * sampler.times["signal"])
+    np.testing.assert_allclose(sampler.result.outputs["signal"], expected, rtol=1e-3)
+    assert len(sampler.result.plot_predictions(x=sampler.times).axes) == 2  # with residuals
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    ("observable", "slow"),
+    [
+        ("gain * A,noise,lin,normal", [1, 2]),
+        ("gain * A,noise,log10,laplace", [1, 2]),
+        ("gain * A + noise,noise,log,normal", [0, 1, 2]),
+    ],
+)
+def test_observables_and_their_likelihood_make_the_objective(tmp_path, observable, slow):
+    heading = "observableId,observableFormula,noiseFormula,observableTransformation"
+    files = FILES | {
+        "observables.tsv": f"{heading},noiseDistribution\nsignal,{observable}\n",
+        "conditions.tsv": "conditionId,A\nonly,1\nother,2\n",
+        "measurements.tsv": FILES["measurements.tsv"] + "signal,other,0,4\nsignal,other,1,2.5\n",
+        "parameters.tsv": FILES["parameters.tsv"].replace("lin,0.01,1,0.1,0", "log10,0.01,1,0.1,1"),
+    }
+    problem = petab_problem(tmp_path, files)
+    (simulator, likelihood), x = split(problem), np.array([-0.7, -0.3, 1.9])
+    assert simulator.slow == slow
+    outputs = simulator(x[slow])
+    assert {key: len(each) for key, each in outputs.items()} == {
+        "signal only": 4,
+        "signal other": 2,
+    }
+    assert -likelihood(x, outputs) + problem.x_priors(x) == pytest.approx(problem.objective(x))
 
 
 def bowl(calls, high=9):

@@ -30,7 +30,9 @@ class Series(NamedTuple):
 class Simulator:
     """From the slow parameters to the observables, at the times of the measurements."""
 
-    def __init__(self, problem: Any, objective: Any, series: dict[str, Series], slow: list[int]):
+    def __init__(
+        self, problem: Any, objective: Any, series: dict[str, Series], slow: list[int]
+    ) -> None:
         self.objective, self.series, self.slow = objective, series, slow
         # A noise level changes no observable, so any will do.
         self._full = problem.get_full_vector(np.clip(1.0, problem.lb, problem.ub))
@@ -112,7 +114,11 @@ def split(problem: Any) -> tuple[Simulator, Measurements] | None:
         needed |= {v for each in (before, mapping) for k, v in each.items() if k not in levels}
     levels = {each.noise[0] for each in series.values() if isinstance(each.noise, tuple)}
     slow = [i for i, name in enumerate(free) if i not in levels or name in needed]
-    return (Simulator(problem, objective, series, slow), Measurements(series, LLH_TYPES)) if slow else None
+    return (
+        (Simulator(problem, objective, series, slow), Measurements(series, LLH_TYPES))
+        if slow
+        else None
+    )
 
 
 def _is_only_noise(name: Any, objective: Any) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -15,7 +16,9 @@ from ..plots import draws, surrogate
 from ..plots.canvas import Names, choose, unwrapped
 from ..plots.corner import MOST_SHOWN
 from ..plots.failures import failed_calls
+from ..plots.field import field as field_maps
 from ..plots.surrogate import LogDensity
+from .fields import laid_out
 from .quantities import labels_of, quantities
 from .record import RunRecord
 from .summary import caveat
@@ -38,6 +41,14 @@ def traces(figure: Figure, run: RunRecord, names: Names = None, size: float | No
     title = f"{len(shown)} of {count} quantities" * (len(shown) < count)
     title = ", ".join(filter(None, [title, caveat(run) and f"{caveat(run)} draws"]))
     draws.traces(figure, [*panels, draws.Trace("log density", run.log_prob)], title, size)
+
+
+def field(
+    figure: Figure, run: RunRecord, name: str | None = None, shape: Any = None,
+    size: float | None = None,
+) -> None:  # fmt: skip
+    title = caveat(run) and f"These draws are {caveat(run)}"
+    field_maps(figure, *laid_out(run, name, shape), title, size)
 
 
 def effective_draws(figure: Figure, run: RunRecord, size: float | None = None) -> None:

@@ -38,6 +38,7 @@ class RunRecord(NamedTuple):
     blob_names: tuple[str, ...] = ()
     prior_is: str = UNKNOWN
     added: tuple[Column, ...] = ()  # derived after the run
+    has_field: bool = False  # the method took some of the parameters for a Gaussian field
 
     @property
     def names(self) -> tuple[str, ...]:

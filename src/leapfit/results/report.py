@@ -26,6 +26,7 @@ from . import pictures
 from .corner import Choices, corner
 from .exports.files import check_suffix, replacing
 from .failures import cause_of
+from .fields import fields_of
 from .predictions import predictions
 from .record import RunRecord
 from .summary import digest
@@ -72,6 +73,7 @@ _PREDICTIONS = (
     "lacks something."
 )
 _REPLICATED = " The orange band adds the likelihood's noise, and should hold 19 of 20 data."
+_FIELD = "The mean is smoother than any field that fits the data. Make forecasts from the draws."
 _EMULATED = " These outputs are emulated."
 _SIMULATED = "The bands hold the simulations that are nearest to the draws, with their noise."
 _FAILURES = (
@@ -134,7 +136,8 @@ def _pictures(run: RunRecord, log_q: LogDensity | None) -> Iterator[Picture]:
     ]
     if not run.report.exact:
         learned[0] = (*learned[0][:2], _APPROXIMATE_SURROGATE)
-    for plot, title, caption in _OF_DRAWS + learned + [_FAILURES] * bool(run.failures):
+    fields = [(partial(pictures.field, name=name), name, _FIELD) for name, _ in fields_of(run)]
+    for plot, title, caption in fields + _OF_DRAWS + learned + [_FAILURES] * bool(run.failures):
         try:
             plot(figure := Figure(), run)
         except LeapfitError:  # no draws yet, no surrogate, or one parameter

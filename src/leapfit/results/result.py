@@ -109,7 +109,7 @@ class Result:
         self._slow = problem.slow
         return self._with(
             labels=problem.labels, blob_names=problem.derived, prior_is=problem.prior_is,
-            notes=(*notes, *self._record.notes),
+            notes=(*notes, *self._record.notes), has_field=bool(problem.field),
         )  # fmt: skip
 
     def _with(self, **changes: Any) -> Result:
@@ -392,6 +392,19 @@ class Result:
         from .predictions import predictions
 
         return canvas.draw(predictions, self._record, keys, data, x, canvas.check_size(size))
+
+    def plot_field(
+        self, name: str | None = None, *, shape: Any = None, size: float | None = None
+    ) -> Figure:
+        """A field's mean, its standard deviation and one draw: as maps, or along a line.
+
+        Args:
+            name: What the names of its cells share, such as "k". By default, the first field.
+            shape: Its rows and columns, or its length. By default, those that the numbers in its
+                names give, as in k_3_7; or else those that the correlations of its draws suggest.
+            size: The width in inches.
+        """
+        return self._draw("field", size, name, shape)
 
     def plot_traces(self, names: Names = None, *, size: float | None = None) -> Figure:
         """Each chain against the number of its draw.

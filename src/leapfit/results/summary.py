@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.evidence import NORMALISED, UNIFORM, normalised_evidence
 from ..plots.summary import Digest, describe, format_rows
+from .fields import grouped_rows
 from .learned import lessons
 from .misfit import verdict_on_fit
 from .quantities import Quantities, quantities
@@ -23,11 +24,11 @@ def digest(run: RunRecord) -> Digest:
     found = quantities(run)
     columns = statistics(found)
     rows, fixed = format_rows(found.space.names, columns), found.space.fixed
-    rows = [row for row, is_fixed in zip(rows, fixed, strict=True) if not is_fixed]
+    rows, fields = grouped_rows(run, {i: r for i, r in enumerate(rows) if not fixed[i]}, columns)
     if fixed.any():
         values = (f"{run.names[i]} = {run.space.low[i]:.10g}" for i in np.flatnonzero(fixed))
         notes += (f"Fixed: {', '.join(values)}.",)
-    notes = (*lessons(run), *notes, *_derived(found))
+    notes = (*fields, *lessons(run), *notes, *_derived(found))
     return Digest(_headline(run), run.reasons, list(columns), rows, notes, *verdict_on_fit(run))
 
 

@@ -16,6 +16,7 @@ import xarray as xr
 from xarray.core import indexing
 
 from ...core.evidence import UNKNOWN, normalised_evidence
+from ..fields import grouped_arrays
 from ..outputs import LazyOutputs, at_draws, observed
 from ..record import RunRecord
 from ..replicates import log_likelihood, replicates, terms_of
@@ -60,7 +61,8 @@ def for_arviz(run: RunRecord) -> Any:
 
 def write_netcdf(run: RunRecord, path: Path) -> None:
     groups = _groups(run, _netcdf_name)
-    for variable, name in zip(groups["posterior"].data_vars.values(), run.names, strict=True):
+    drawn = groups["posterior"].data_vars.values()
+    for variable, (name, _) in zip(drawn, grouped_arrays(run), strict=True):
         variable.attrs["long_name"] = name.replace("\0", "")
     long = {title: groups[title] for title in _DESCRIPTIONS if title in groups}
     groups |= {title: each.drop_vars(list(each)) for title, each in long.items()}

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...core.derived import as_record, with_names
 from ...core.errors import InputError
+from ..fields import grouped_arrays
 from ..record import RunRecord
 
 Arrays = dict[str, np.ndarray]
@@ -25,7 +26,7 @@ class Variables(NamedTuple):
 
 
 def variables(run: RunRecord, spell: Callable[[str], str] = str, flat: bool = False) -> Variables:
-    """`spell` fits a name to a format. With `flat`, a blob gives a variable for each number."""
+    """`spell` fits a name to a format. With `flat`, each number of a blob or a field is apart."""
     if not run.draws.size:
         raise InputError(
             "The run has no draws to export: its warm-up has not finished. Let it go on, or "
@@ -45,7 +46,8 @@ def variables(run: RunRecord, spell: Callable[[str], str] = str, flat: bool = Fa
         parts = blob_columns(cells) if flat else _parts("blob", cells, top=True)
         blobs = [(name, values.reshape(*shape, *values.shape[1:])) for name, values in parts]
     blobs += [(column.name, column.draws) for column in run.added]
-    parameters = named(zip(run.names, np.moveaxis(run.draws, -1, 0), strict=True))
+    singles = zip(run.names, np.moveaxis(run.draws, -1, 0), strict=True)
+    parameters = named(singles if flat else grouped_arrays(run))
     return Variables(parameters, named([("log_prob", run.log_prob)]), named(blobs), titles)
 
 
