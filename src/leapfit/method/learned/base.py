@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from ...surrogates.outputs.process import Kernel, Scales
+from .curvature import Curvature
 from .mean import Basis, Mean, noise_whitening, principal_directions
 from .networks import Ensemble, levelled
 from .spread import Tails, fit_shapes, shape_size, unpack, usual_variance
@@ -162,6 +163,8 @@ def _fit_mean(
         return regress(y - np.average(y, axis=0, weights=weights))[2]
 
     summaries = Summaries.fit(runs.outputs, weights, residuals)
+    curvature = Curvature.fit(*summaries(runs.outputs), weights, residuals)
+    summaries = replace(summaries, curvature=curvature)
     values, blur = summaries(runs.outputs)
     whitening = noise_whitening(residuals(values), blur, weights)
     axes = principal_directions(values @ whitening, weights)

@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .curvature import Curvature
+
 MOST_SUMMARIES = 32  # with more, a thousand simulations cannot tell their covariance
 _POWERS = (1.0, 0.5, 0.0)  # as they are, their root, their logarithm
 _SIGNED_COST = 0.3  # nats. Bending an output of both signs also bends its ties with the others
@@ -31,6 +33,8 @@ class Summaries:
     centre: np.ndarray
     spread: np.ndarray
     axes: np.ndarray | None = None  # (outputs, components)
+    usual_rest: float = 0.0  # the mean log of what the components leave out
+    curvature: Curvature | None = None
 
     @classmethod
     def fit(
@@ -45,35 +49,36 @@ class Summaries:
         smallest = np.where(sizes > 0, sizes, np.inf).min(0)
         knees = np.where(signed, np.median(sizes, axis=0), np.maximum(smallest / 10, cells / 2))
         knees = np.where(np.isfinite(knees) & (knees > 0), knees, 1.0)
-        scores = []
+        most, shares = min(MOST_SUMMARIES, len(outputs) // 3), weights / weights.sum()
+        gaps, blurs, merits = [], [], []
         for power in _POWERS:
             values, slopes = _modulus(outputs, np.full_like(knees, power), knees)
-            squares = residuals(values) ** 2 + (slopes * cells) ** 2 / 12
-            variance = np.average(squares, axis=0, weights=weights)
-            score = np.average(np.log(slopes), axis=0, weights=weights) - np.log(variance) / 2
-            scores.append(np.nan_to_num(score, nan=-np.inf) - _SIGNED_COST * signed * (power < 1))
-        powers = np.array(_POWERS)[np.argmax(scores, axis=0)]
+            gaps.append(np.sqrt(shares)[:, None] * residuals(values))
+            blurs.append(shares @ (slopes * cells) ** 2 / 12)
+            merits.append(shares @ np.log(slopes) - _SIGNED_COST * signed * (power < 1))
+        choices = _likeliest(*map(np.array, (gaps, blurs, merits)), outputs.shape[1] <= most)
+        powers = np.array(_POWERS)[choices]
         values = _modulus(outputs, powers, knees)[0]
         centre = np.average(values, axis=0, weights=weights)
         spread = np.sqrt(np.average((values - centre) ** 2, axis=0, weights=weights))
         spread = np.where(np.ptp(outputs, axis=0) > 0, spread, 1e-3 * np.abs(centre) + cells + 1e-9)
         found = cls(powers, knees, cells, centre, spread)
-        most = min(MOST_SUMMARIES, len(outputs) // 3)
         if outputs.shape[1] <= most:
             return found
-        return replace(found, axes=_principal_axes((values - centre) / spread, most - 1))
+        found = replace(found, axes=_principal_axes((values - centre) / spread, most - 1))
+        return replace(found, usual_rest=np.average(found(outputs)[0][:, -1], weights=weights))
 
     def __call__(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The summaries of each row, and their blur."""
         values, slopes = _modulus(outputs, self.powers, self.knees)
         values = (values - self.centre) / self.spread
         blur = (slopes * self.cells / self.spread) ** 2 / 12 + _LEAST_BLUR**2
-        if self.axes is None:
-            return values, blur
-        components = values @ self.axes
-        rest = np.sum((values - components @ self.axes.T) ** 2 + blur, axis=1)
-        least = np.full(len(values), _LEAST_BLUR**2)
-        return np.c_[components, np.log(rest)], np.c_[blur @ self.axes**2, least]
+        if self.axes is not None:
+            components = values @ self.axes
+            rest = np.sum((values - components @ self.axes.T) ** 2 + blur, axis=1)
+            values = np.c_[components, np.log(rest) - self.usual_rest]
+            blur = np.c_[blur @ self.axes**2, np.full(len(values), _LEAST_BLUR**2)]
+        return self.curvature(values) if self.curvature else values, blur
 
 
 def _modulus(y: np.ndarray, powers: np.ndarray, knees: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,6 +87,32 @@ def _modulus(y: np.ndarray, powers: np.ndarray, knees: np.ndarray) -> tuple[np.n
     bent = np.where(powers > 0, np.expm1(powers * logs) / np.where(powers > 0, powers, 1), logs)
     values = np.where(powers == 1, y / knees, np.sign(y) * bent)
     return values, np.exp((powers - 1) * logs) / knees
+
+
+def _likeliest(
+    gaps: np.ndarray, blurs: np.ndarray, merits: np.ndarray, jointly: bool
+) -> np.ndarray:
+    """For each output, the index of the power under which Gaussian noise is likeliest.
+
+    The first axis of each array is the power. `merits` are the mean logs of the Jacobians.
+    """
+    spreads = np.sqrt(np.sum(gaps**2, axis=1) + blurs) + 1e-150
+    merits, columns = merits - np.log(spreads), np.arange(gaps.shape[2])
+    if not jointly:
+        return merits.argmax(0)
+    standard = np.hstack(list(gaps / spreads[:, None]))
+    correlations = standard.T @ standard
+    np.fill_diagonal(correlations, 1 + _LEAST_BLUR)
+
+    def merit(choices: np.ndarray) -> float:
+        own = choices * len(columns) + columns
+        return merits[choices, columns].sum() - np.linalg.slogdet(correlations[own][:, own])[1] / 2
+
+    # Outputs that are closely tied gain only if they change together, so those are tried first.
+    best = max([merits.argmax(0), *(np.full_like(columns, k) for k in range(len(gaps)))], key=merit)
+    for column in columns:
+        best = max((np.where(columns == column, k, best) for k in range(len(gaps))), key=merit)
+    return best
 
 
 def _cells(outputs: np.ndarray) -> np.ndarray:
