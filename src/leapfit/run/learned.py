@@ -12,6 +12,7 @@ from ..core.prior import Prior
 from ..core.problem import Problem, parse_limits, whole_number
 from ..core.records import Limits
 from ..likelihoods._learned import Learned
+from ..method.learned.bank import Bank
 from .earlier import earlier_run
 
 if TYPE_CHECKING:
@@ -59,4 +60,9 @@ def learner_for(
 
     # Only a noisy log_prob makes earlier outputs useless.
     earlier = earlier_run(replace(problem, noisy=False), prior, warm_start)
-    return Learner(likelihood._observed, likelihood._data.select, earlier)
+    if earlier and not earlier.slow:
+        raise InputError(
+            "warm_start holds no simulator's outputs, and Learned can use nothing else. Give an "
+            "earlier run of the same simulator, or leave warm_start out."
+        )
+    return Learner(Bank(likelihood._observed, likelihood._data.select, earlier))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from ...core.errors import InputError
 from ...geometry.mixture import Mixture
 from ...geometry.modes import Geometry, Whitening
 from ...geometry.transform import Transform
@@ -34,14 +35,21 @@ class Proposal:
     floor: float
 
     @classmethod
-    def around(cls, x: np.ndarray, context: Context, widening: float = _WIDENING) -> Proposal:
-        transform = unbounding(context)
-        mixture = _mixture(transform, transform.unconstrain(x), context)
+    def of_prior(cls, context: Context) -> Proposal:
+        """The context draws from the marginals alone, so its draws are only where to begin."""
+        x = context.draw_prior(PARTICLES, context.rng)
+        transform = replace(Transform.around(context.problem.space, x), bend=x.std(0) / 2)
+        rough = cls(transform, _mixture(transform, transform.unconstrain(x), context), -math.inf)
+        return rough.moved(find_particles(lambda x: 0 * x[:, 0], [rough], context), context, 1.0)
+
+    def moved(self, x: np.ndarray, context: Context, widening: float = _WIDENING) -> Proposal:
+        """To surround the particles `x`."""
+        mixture = _mixture(self.transform, self.transform.unconstrain(x), context)
         mixture = replace(
             mixture, roots=mixture.roots * widening, inverses=mixture.inverses / widening,
             log_volumes=mixture.log_volumes + x.shape[1] * math.log(widening),
         )  # fmt: skip
-        return cls(transform, mixture, float(context.log_prior(x).min()) - 1)
+        return Proposal(self.transform, mixture, float(context.log_prior(x).min()) - 1)
 
     def draw(self, count: int, context: Context) -> np.ndarray:
         x = np.empty((0, self.mixture.space.dim))
@@ -60,34 +68,30 @@ class Proposal:
         return np.expm1(np.fmin(6 * deficit / (mixture.freedom + mixture.space.dim), 20))
 
 
-def unbounding(context: Context) -> Transform:
-    space = context.problem.space
-    draws = context.draw_prior(256, np.random.default_rng(0))
-    return replace(Transform.around(space, draws), bend=draws.std(0) / 2)
-
-
 def find_particles(
-    log_likelihood: LogDensity, hint: Proposal | None, context: Context
+    log_likelihood: LogDensity, starts: list[Proposal], context: Context
 ) -> np.ndarray:
     """Rough draws of the posterior, by adaptive multiple importance sampling.
 
-    It starts from the whole prior each time, so that a mode that was dropped can come back. Each
+    With the prior among the `starts`, a mode that was dropped can come back. Each
     new mixture is fitted to the weights so far, flattened until enough points share them.
     """
-    transform, rng = unbounding(context), context.rng
-    first = transform.unconstrain(context.draw_prior(PARTICLES, rng))
-    mixtures = [_mixture(transform, first, context), *([hint.mixture] if hint else [])]
-    u, values, densities = first[:0], np.empty(0), np.empty((0, 0))
+    transform, rng = starts[0].transform, context.rng
+    mixtures = [each.mixture for each in starts]
+    u, values, densities = np.empty((0, context.problem.space.dim)), np.empty(0), np.empty((0, 0))
     for i in range(_MOST_BATCHES):
         new = _draw(mixtures[i], _BATCH, rng)
-        u, values = (
-            np.vstack([u, new]),
-            np.r_[values, _log_density(new, transform, log_likelihood, context)],
-        )
+        u = np.vstack([u, new])
+        values = np.r_[values, _log_density(new, transform, log_likelihood, context)]
         before = np.array([each.log_density(new) for each in mixtures[:i]]).reshape(i, len(new))
         densities = np.vstack([np.hstack([densities, before]), mixtures[i].log_density(u)])
         if i + 1 < len(mixtures):
             continue
+        if not np.isfinite(values).any():
+            raise InputError(
+                f"The prior rules out all of {len(u):,} points that were drawn within its bounds. "
+                "Narrow the bounds or the priors to where log_prior is finite."
+            )
         log_weights, power = values - logsumexp(densities, axis=0), 1.0
         while 1 / np.sum((weights := softmax(power * log_weights)) ** 2) < _ENOUGH and power > 1e-6:
             power *= 0.8
@@ -98,9 +102,11 @@ def find_particles(
     return context.problem.space.wrap(transform.constrain(particles))
 
 
-def walk(log_likelihood: LogDensity, x: np.ndarray, length: int, context: Context) -> np.ndarray:
-    """At least `length` draws for each chain, from the particles `x`: (chains, draws, d)."""
-    transform, chains, rng = unbounding(context), context.problem.chains, context.rng
+def walk(
+    log_likelihood: LogDensity, transform: Transform, x: np.ndarray, length: int, context: Context
+) -> np.ndarray:
+    """From the particles `x`: at least `length` draws for each chain, one chain after another."""
+    chains, rng = context.problem.chains, context.rng
     u, pieces = transform.unconstrain(x), max(_LANES // chains, 1)
     target = _Target(_geometry(transform, u, context), log_likelihood, context)
     settings, plain = replace(context.settings, hamiltonian_share=0.0), Tempering(-1e6)
@@ -110,7 +116,7 @@ def walk(log_likelihood: LogDensity, x: np.ndarray, length: int, context: Contex
     for _ in range(_BURN_IN + math.ceil(length / pieces)):
         places.append(tuned.transition(target, plain, places[-1], rng))
     kept = np.stack(places[_BURN_IN + 1 :], axis=1).reshape(-1, x.shape[1])
-    return target.geometry.constrain(kept).reshape(chains, -1, x.shape[1])
+    return target.geometry.constrain(kept)
 
 
 @dataclass(frozen=True, eq=False)

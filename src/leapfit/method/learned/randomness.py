@@ -60,6 +60,16 @@ def try_simulator(
             raise ModelError(_NOT_RANDOM)
 
 
+def require_variation(outputs: np.ndarray) -> None:
+    """Of all the simulations from the prior."""
+    if not np.ptp(outputs, axis=0).any():
+        raise ModelError(
+            f"The simulator gave the very same outputs in all {len(outputs):,} calls at draws of "
+            "the prior, so there is nothing to learn. Check that it uses its parameters and its "
+            "random numbers, or narrow the prior to where something happens."
+        )
+
+
 def _evidence_of_copies(repeats: np.ndarray, others: np.ndarray) -> float:
     """In nats, against the identical rows among `repeats` being so by chance.
 

@@ -19,6 +19,7 @@ from .networks import Ensemble, Layers, forward, train
 
 _LADDER = 2.0 ** np.arange(-10, 13)  # of variances, over the usual one
 _EM_STEPS = 200
+_FARTHEST = 4.0  # a misfit, in units of the widest variance
 
 
 class Tails(NamedTuple):
@@ -33,17 +34,19 @@ class Tails(NamedTuple):
         variances = _LADDER * usual_variance(misfits, count, weights)
         heights = -count / 2 * np.log(2 * math.pi * variances)
         fits = special.softmax(heights - misfits[:, None] / (2 * variances), axis=1)
-        kept, shares = 0.1 * (_LADDER >= 1) / _LADDER + 1e-30, np.ones(len(_LADDER))
+        kept, shares = 0.1 * (_LADDER >= 1) / _LADDER**2 + 1e-30, np.ones(len(_LADDER))
         for _ in range(_EM_STEPS):
             shares = shares * (weights / (fits @ shares) @ fits) + kept
         return cls(variances, np.log(shares / shares.sum()) + heights)
 
-    def log_parts(self, misfits: Any) -> Any:
-        return self.log_heights - misfits[..., None] / (2 * self.variances)
+    def log_parts(self, misfits: Any, xp: Any = np) -> Any:
+        """Far beyond the widest, a power law takes over: such data must not pull to any length."""
+        reach = _FARTHEST * self.variances[-1]
+        return self.log_heights - reach * xp.log1p(misfits[..., None] / reach) / (2 * self.variances)
 
     def __call__(self, misfits: Any, xp: Any = np) -> Any:
         """The log-density."""
-        return (special if xp is np else jax.nn).logsumexp(self.log_parts(misfits), axis=-1)
+        return (special if xp is np else jax.nn).logsumexp(self.log_parts(misfits, xp), axis=-1)
 
 
 def usual_variance(misfits: np.ndarray, count: int, weights: np.ndarray) -> float:

@@ -65,7 +65,11 @@ class Summaries:
         found = cls(powers, knees, cells, centre, spread)
         if outputs.shape[1] <= most:
             return found
-        found = replace(found, axes=_principal_axes((values - centre) / spread, most - 1))
+        # Or else the noise of the noisiest rows would pass for components.
+        standard = (values - centre) / spread
+        noise = np.sqrt(np.mean(residuals(standard) ** 2, axis=1, keepdims=True))
+        scaled = standard / np.maximum(noise, np.quantile(noise, 0.1) + 1e-300)
+        found = replace(found, axes=_principal_axes(scaled, most - 1))
         return replace(found, usual_rest=np.average(found(outputs)[0][:, -1], weights=weights))
 
     def __call__(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -125,7 +129,6 @@ def _cells(outputs: np.ndarray) -> np.ndarray:
 
 def _principal_axes(values: np.ndarray, most: int) -> np.ndarray:
     """Those that stand out from noise, by the threshold of Gavish and Donoho (2014)."""
-    values = values - values.mean(0)
     varying = int(np.count_nonzero(np.ptp(values, axis=0)))
     _, sizes, axes = np.linalg.svd(values, full_matrices=False)
     short, long = sorted([len(values), max(varying, 1)])
