@@ -56,6 +56,8 @@ class Climb(NamedTuple):
     budget: float
     # Told each new point and its value, and what the latest costly step gained. True ends the fit.
     stop: Callable[[np.ndarray, float, float], Asking[bool]]
+    # Whether a value is about as high as any can be, so that no costly step need confirm it.
+    is_high: Callable[[float], bool]
 
 
 class Optimiser(NamedTuple):

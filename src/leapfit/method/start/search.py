@@ -7,8 +7,9 @@ them agree, and how often they do says whether to trust it.
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import ndimage
@@ -73,7 +74,8 @@ class Search:
             )
             scale = np.where(spread > 0, spread, self._rough_scale(guess))
             self.tally = self.tally._replace(asked=True)
-            tasks += [self._lane(draws, scale, modes) for _ in range(_LANES)]
+            fresh = (row for _ in itertools.count() for row in self._prior_draws(guess))
+            tasks += [self._lane(fresh, scale, modes) for _ in range(_LANES)]
         yield from together(tasks)
         passes = 0
         while len(draws) > 1 and self.tally.poor is None and passes < min(len(self.worthy), 3):
@@ -118,7 +120,7 @@ class Search:
         if end and self.context.problem.guessed:
             self.tally = self.tally._replace(guessed=max(self.tally.guessed, end.value))
 
-    def _lane(self, draws: np.ndarray, scale: np.ndarray, modes: int) -> Asking[None]:
+    def _lane(self, draws: Iterator[np.ndarray], scale: np.ndarray, modes: int) -> Asking[None]:
         """One fit after another, whenever those under way are unlikely to be enough."""
         context, settings, optimiser = (
             self.context,
@@ -135,7 +137,7 @@ class Search:
             if not (affordable and self.tally.wants_more(modes, settings)):
                 if not self._running:
                     return
-                yield Batch(draws[:0], SEARCH)
+                yield Batch(context.calls.points[:0], SEARCH)
                 continue
             crossed = (
                 bool(self.modes) and context.rng.random() < settings.crossover * self.tally.is_hard
@@ -211,13 +213,13 @@ class Search:
             self._judged = best.value
             self.tally = self.tally._replace(poor=judge(self.context, self.transform, best))
 
-    def _candidates(self, draws: np.ndarray, crossed: bool) -> np.ndarray:
+    def _candidates(self, draws: Iterator[np.ndarray], crossed: bool) -> np.ndarray:
         """Draws that differ in their slow parameters alone, so that their fits can be compared.
 
         If `crossed`, most parameters are the best mode's, as a local optimum is often wrong in few.
         """
         rng, slow = self.context.rng, self.context.problem.costly
-        chosen = rng.choice(draws, self.context.settings.screened_draws)
+        chosen = np.array(list(itertools.islice(draws, self.context.settings.screened_draws)))
         x = np.tile(chosen[0], (len(chosen), 1))
         if crossed:
             x[:] = self.transform.constrain(max(self.modes, key=lambda mode: mode.value).centre)
@@ -246,13 +248,16 @@ class Search:
             is_late = self.calls_left <= 0 and value < self._best
             return bool(joined) or ((behind or is_late) and not is_kept)
 
-        climb = Climb(self.transform, id, scale, pull, self.noise, budget, stop)
+        climb = Climb(self.transform, id, scale, pull, self.noise, budget, stop, self._is_high)
         if (mode := (yield from self.context.parts.optimiser.run(self.context, climb))) is None:
             return joined[0] if joined else None
         self._best = max(self._best, mode.value)
         if not self._holding(mode.centre, mode.value):
             self.modes.append(mode)
         return mode
+
+    def _is_high(self, value: float) -> bool:
+        return self.tally.poor is False and value > self._best - self._bulk / 2
 
     def _falls(self, u: np.ndarray) -> np.ndarray:
         """How far below each mode its Gaussian puts the point."""

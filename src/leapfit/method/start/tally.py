@@ -49,7 +49,8 @@ class Tally(NamedTuple):
         if self.begun >= 4 * settings.thorough_fits * max(modes, 2) / 2:
             return False
         expected = self.agreeing + self._success * (self.begun - len(self.heights))
-        return expected < wanted or (self.poor is not False and not self._is_thorough(settings))
+        is_doubted = self.agreeing >= wanted / 2 and self.poor is not False
+        return expected < wanted or (is_doubted and not self._is_thorough(settings))
 
     def is_conclusive(self, modes: int, settings: Settings) -> bool:
         if self.begun >= 1.5 * settings.thorough_fits:
@@ -59,7 +60,8 @@ class Tally(NamedTuple):
 
     @property
     def _success(self) -> float:
-        return (self.agreeing + 1) / (len(self.heights) + 1.3)
+        """Fits that fail end first, so those under way count in its favour."""
+        return (self.agreeing + self.begun - len(self.heights) + 1) / (self.begun + 1.1)
 
     def _is_thorough(self, settings: Settings) -> bool:
         short = np.sum(np.less_equal(self.heights, self.level)) + 8 * bool(self.poor)
