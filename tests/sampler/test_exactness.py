@@ -69,7 +69,7 @@ def tuned(surrogate, rng):
     starts = np.vstack([whitening.draw(100, rng) for whitening in surrogate.geometry.whitenings])
     lowest = surrogate.energy(starts).min()
     relevance = gaussian_relevance(lowest, starts.shape[1])
-    return Proposal.tuned(surrogate, starts, lowest, relevance, None, Settings(), rng)
+    return Proposal.tuned(surrogate, starts, lowest, relevance, None, 2, Settings(), rng)
 
 
 def assert_proposal_is_invariant(truths, surrogate, rng, **options):

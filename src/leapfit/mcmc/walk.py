@@ -63,6 +63,7 @@ class Walk:
     hamiltonian: float = 0.5  # the share of such moves
     moves: int = 6  # in a transition
     components: int = 4  # at most, in its next mixture
+    entropy: float = math.inf  # of its walkers, by the mixture
 
     @classmethod
     def tuned(
@@ -74,15 +75,15 @@ class Walk:
         earlier: Walk | None,
         settings: Settings,
         rng: np.random.Generator,
-        passes: int = 2,
+        passes: int,
     ) -> tuple[Walk, np.ndarray]:
         """Walk and refit until the walkers `u` stop spreading. Also gives their last snapshots.
 
         The mixture covers the `anchors` too, or else a stretch that the walkers leave is lost.
         """
-        walk, entropies, trails = earlier, [], list[np.ndarray]()
+        walk, trails = earlier, list[np.ndarray]()
         rows, slopes = u, tempering.usual_slope * np.ones(len(u))
-        for _ in range(_MOST_PASSES):
+        for done in range(1, _MOST_PASSES + 1):
             straighten = settings.straighten and not target.geometry.transform.straightening
             covered, before = np.vstack([rows, anchors]), walk.mixture if walk else None
             mixture = Mixture.fit(
@@ -109,12 +110,11 @@ class Walk:
                 trail, target.geometry.whitenings[0], spacing, settings.correlation
             )
             affordable = int(settings.longest_transition / walk._move_cost(target))
-            walk = replace(walk, moves=max(min(needed, affordable), _FEWEST_MOVES))
-            entropies.append(-mixture.log_density(u).mean())
+            entropy = -float(mixture.log_density(u).mean())
+            has_settled = abs(entropy - walk.entropy) < 0.2 * math.sqrt(u.shape[1])
+            walk = replace(walk, moves=max(min(needed, affordable), _FEWEST_MOVES), entropy=entropy)
             passes -= 2 * (rates.fresh > _MATCHED) * (passes > 2)
-            if len(entropies) >= passes and abs(np.diff(entropies)[-1]) < 0.2 * math.sqrt(
-                u.shape[1]
-            ):
+            if done >= passes and has_settled:
                 break
         assert walk is not None
         return walk, trail

@@ -47,6 +47,7 @@ class Data(NamedTuple):
     blocked: float  # the share of the surrogate's latest draws that had no value
     settings: Settings
     is_final: bool  # its own draws will be the answer, with no true call to reject them
+    acceptance: float = 0.0  # of its latest draws, as independent proposals
 
     def typical(self, geometry: Geometry) -> np.ndarray:
         """The recent points of high density."""

@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...core.calls import CHECK, EMULATED
+from ...core.calls import EMULATED
 from ...core.problem import DEFAULT_ESS
 from ...core.records import Report
 from ...core.settings import MEASURING_CALLS
-from ..context import Asking, Context, ask
+from ..checks.making import make_checks
+from ..checks.unsure import Unsure
+from ..context import Asking, Context
 from ..learn.proposal import Proposal
 from ..learn.round import is_good_enough, is_over, refitted
 from ..state import Approximation, Learning, State, Trial
@@ -107,24 +109,13 @@ def _last_round(context: Context) -> int:
 
 
 def _is_patchy(state: Learning, context: Context) -> Asking[bool]:
-    """By true calls at the hundredth of its draws that the surrogate is least sure of.
-
-    The few draws that measure the error seldom meet a poor patch, but the patch moves a tail.
-    """
-    proposal, settings = state.proposal, context.settings
-    doubts = proposal.surrogate.doubt(proposal.pool)
-    count = min(math.ceil(settings.missing_mass * len(doubts)), MEASURING_CALLS)
-    if not (state.trial and doubts.any() and context.calls_left >= count + _last_round(context)):
+    """It is asked last, since walkers reach a thin corner only in the long walk before drawing."""
+    check, proposal = Unsure.plan(state.proposal, context), state.proposal
+    if not (state.trial and 0 < len(check.u) <= context.calls_left - _last_round(context)):
         return False
-    ids = yield from ask(
-        proposal.geometry.constrain(proposal.pool[np.argsort(-doubts)[:count]]), CHECK
-    )
-    usual, errors = (
-        proposal.log_weights(context.calls.points[each], context.values(each), proposal.plain)
-        for each in (state.trial.ids, ids)
-    )
-    limit = 4 * max(settings.approximate_error, state.findings.noise)
-    return bool(np.median(np.abs(errors - np.median(usual))) > limit)
+    none, noise = context.calls.points[:0], state.findings.noise
+    _, (finding,) = yield from make_checks(proposal, [check], none, state.trial.ids, noise, context)
+    return not finding.passed
 
 
 def _walls(proposal: Proposal, context: Context) -> tuple[str, ...]:

@@ -37,14 +37,14 @@ class Proposal:
     @classmethod
     def tuned(
         cls, surrogate: Surrogate, starts: np.ndarray, lowest: float, earlier: Relevance,
-        walk: Walk | None, settings: Settings, rng: np.random.Generator,
+        walk: Walk | None, passes: int, settings: Settings, rng: np.random.Generator,
     ) -> Proposal:  # fmt: skip
         """`lowest` is the least true energy seen. The levels and the walk are as they last were."""
         floor, is_hot = lowest - settings.floor_depth, np.arange(WALKERS) % 2 > 0
         hot = Tempering(floor, floor, earlier.reach, _easing(earlier))
         starts, both = rng.permutation(starts), hot._replace(easing=hot.easing * is_hot)
         u = np.resize(starts, (WALKERS, starts.shape[1]))
-        walk, trail = Walk.tuned(surrogate, both, u, starts[:WALKERS], walk, settings, rng)
+        walk, trail = Walk.tuned(surrogate, both, u, starts, walk, settings, rng, passes)
         hot_pool, pool = (
             rng.permutation(_usable(trail[1:, rows], surrogate.geometry, starts))
             for rows in (is_hot, ~is_hot)

@@ -119,7 +119,7 @@ def gather(
     return Data(
         calls.points[ids], context.values(ids), np.where(reused[ids], findings.trust, 1.0), recent,
         ids, calls.outputs, relevance, pool, findings.noise, trial.blocked if trial else 0.0,
-        context.settings, not goal.is_exact,
+        context.settings, not goal.is_exact, trial.acceptance if trial else 0.0,
     )  # fmt: skip
 
 
@@ -132,4 +132,8 @@ def _tuned(surrogate: Surrogate, data: Data, walk: Walk | None, context: Context
     energies = surrogate.energy(u)
     starts = u[energies <= max(reach, energies.min())]
     lowest = float(min(true.min(), reach))
-    return Proposal.tuned(surrogate, starts, lowest, data.relevance, walk, context.settings, rng)
+    # Long walks are wasted on a surrogate that will soon be replaced.
+    passes = 2 if data.acceptance > 0.7 else 1
+    return Proposal.tuned(
+        surrogate, starts, lowest, data.relevance, walk, passes, context.settings, rng
+    )

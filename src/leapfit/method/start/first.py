@@ -100,6 +100,8 @@ def _rebent(old: Transform, modes: list[Mode], context: Context) -> tuple[Transf
     is_far = (room > 4 * np.linalg.norm([mode.root for mode in modes], axis=2)).all(0)
     straight = replace(old, bend=np.where(is_far, np.minimum(old.bend, room.min(0) / 16), old.bend))
     bent = replace(old, bend=np.where(np.isfinite(room.min(0)), 64 * room.max(0), old.bend))
+    if not np.isfinite(room).any():
+        return old, modes
     misfits = [_quadratic_misfit(each, context) for each in (straight, bent)]
     new, moved = bent if misfits[1] < min(misfits[0] / 4, 1) else straight, []
     for mode, x in zip(modes, old.constrain(centres), strict=True):

@@ -142,7 +142,7 @@ def gauss_newton(comparison: Comparison, context: Context, climb: Climb) -> Aski
         if budget <= len(slow):
             break
         if arrived and model.value < measured_at + 1 + len(slow) / 2:
-            if (left := (yield from _off_plateau(model))) is None:
+            if not (left := context.settings.plateaus and (yield from _off_plateau(model))):
                 break
             model = left
         if due := arrived:

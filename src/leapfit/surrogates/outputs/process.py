@@ -17,6 +17,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 _JITTER = 1e-13  # of the diagonal
+_ROUGH = 0.1  # units of noise. Leapfrog does not mind such an error in its force
 _MOST_TUNED = 600  # calls that the hyperparameters are learned on
 _NEGLIGIBLE = np.array([0.03, 0.1])  # errors: in units of noise, and as a share of a call's misfit
 _LOWEST_LOGS, _HIGHEST_LOGS = np.array([-8.0, -30.0, -45.0]), np.array([10.0, 2.0, -2.0])
@@ -209,22 +210,22 @@ class Process:
         return between @ self.coefficients, variance + np.exp(self.kernel.logs[1])
 
     def linearise(self, x: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-        """The outputs; and a function from slopes by them to slopes by the parameters."""
-        kernel, (centres, lifted, linear, level) = self.kernel, self._laid_out
+        """The outputs to within `_ROUGH`; and a map from slopes by them to slopes by `x`."""
+        kernel, (centres, lifted, coefficients, linear, level) = self.kernel, self._laid_out
         t = kernel.scales(x)
         near = _nearness(z := t @ kernel.metric, lifted)
         cubed = near * near
         cubed *= near
 
         def pull_back(slopes: np.ndarray) -> np.ndarray:
-            pulls = slopes @ self.coefficients.T
+            pulls = slopes.astype(near.dtype) @ coefficients.T
             pulls *= cubed
             pulls *= near
             sums = pulls @ centres
             by_z = sums[:, :-1] - sums[:, -1:] * z
             return kernel.scales.pull_back(x, by_z @ kernel.metric.T + slopes @ linear.T)
 
-        return cubed @ self.coefficients + t @ linear + level, pull_back
+        return cubed @ coefficients + t @ linear + level, pull_back
 
     def most_informative(self, x: np.ndarray, importance: np.ndarray, count: int) -> np.ndarray:
         """Greedily, the rows whose calls most reduce the variance, summed with `importance`."""
@@ -252,7 +253,11 @@ class Process:
     def _laid_out(self) -> tuple[np.ndarray, ...]:
         kernel, z = self.kernel, self.inputs @ self.kernel.metric
         trend = np.exp(kernel.logs[0] / 2) * kernel.trend(self.inputs).T @ self.coefficients
-        return np.c_[z, np.ones(len(z))], _lifted(z), kernel.whitening @ trend[:-1], trend[-1]
+        # Single precision is twice as fast, but large coefficients cancel.
+        rounding = np.finfo(np.float32).eps * np.linalg.norm(self.coefficients)
+        large = np.c_[z, np.ones(len(z))], _lifted(z), self.coefficients
+        large = (each.astype(np.float32 if rounding < _ROUGH else float) for each in large)
+        return *large, kernel.whitening @ trend[:-1], trend[-1]
 
 
 def _lifted(z: np.ndarray) -> np.ndarray:
@@ -261,5 +266,6 @@ def _lifted(z: np.ndarray) -> np.ndarray:
 
 def _nearness(z: np.ndarray, lifted: np.ndarray) -> np.ndarray:
     """1 / (1 + r**2 / 6), with the distances from one product of matrices."""
-    near = np.column_stack([z, np.einsum("ij,ij->i", z, z), np.ones(len(z))]) @ lifted
+    rows = np.column_stack([z, np.einsum("ij,ij->i", z, z), np.ones(len(z))])
+    near = rows.astype(lifted.dtype, copy=False) @ lifted
     return np.reciprocal(near, out=near)
