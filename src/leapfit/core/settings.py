@@ -71,6 +71,8 @@ class Settings:
     # Walking
     hamiltonian_share: float = 0.5
     """Of the moves, where draws of a mixture are seldom accepted."""
+    local_metrics: int = 24
+    """Besides one for each mode. They free the walkers in corners where a sheet has turned."""
     most_components: int = 32
     """Of the mixture that is fitted to the walkers."""
     correlation: float = 0.07

@@ -5,8 +5,8 @@ them in a row is reversible too.
 
 - A *mixture* move proposes a fresh draw of the mixture, which also jumps between modes, or a
   preconditioned Crank-Nicolson step within one component (Cotter, Roberts, Stuart and White, 2013).
-- A *Hamiltonian* move follows the surrogate's gradient along a curved sheet, with the metric of
-  the nearest mode. The gradient may be rough, since the energy itself decides at the end.
+- A *Hamiltonian* move follows the surrogate's gradient along a curved sheet, with a metric of
+  the mode or of the neighbourhood. The gradient may be rough, since the energy itself decides at the end.
 """
 
 from __future__ import annotations
@@ -16,11 +16,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import log_softmax
 
 from ..core.settings import Settings
 from ..geometry.mixture import Mixture
 from ..geometry.modes import Geometry
+from .metrics import Metrics
 from .mixing import moves_to_forget
 from .tempering import Tempering
 
@@ -56,8 +56,7 @@ class _Rates(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Walk:
     mixture: Mixture
-    metrics: np.ndarray  # for each mode, a square root of the inverse mass
-    width: float  # of a mode in its metric, along its longest axis
+    metrics: tuple[Metrics, ...]  # each Hamiltonian move takes one set
     step: float = 0.5  # of Crank-Nicolson; 1 forgets the start
     step_size: float = 0.7  # of leapfrog, at most
     hamiltonian: float = 0.5  # the share of such moves
@@ -95,12 +94,9 @@ class Walk:
                 rng,
             )
             gradients = target.gradient(rows) * np.resize(slopes, len(rows))[:, None]
-            fitted = mixture, *_metrics(target.geometry, rows, gradients)
-            walk = (
-                cls(*fitted, hamiltonian=settings.hamiltonian_share)
-                if walk is None
-                else replace(walk, mixture=mixture, metrics=fitted[1], width=fitted[2])
-            )
+            metrics = Metrics.fit(target.geometry, rows, gradients, settings.local_metrics)
+            walk = walk or cls(mixture, metrics, hamiltonian=settings.hamiltonian_share)
+            walk = replace(walk, mixture=mixture, metrics=metrics)
             spacing = int(np.clip(walk.moves // 6, 2, 6))
             trail, rates = walk._run(target, tempering, u, spacing, _SNAPSHOTS, rng, tuning=True)
             u, trails = trail[-1], [*trails[-2:], trail]
@@ -130,12 +126,12 @@ class Walk:
         """The nominal time of one walker's transition. A measured one would change the draws."""
         return self.moves * self._move_cost(target)
 
-    @property
-    def _steps(self) -> int:
-        return int(np.clip(2.5 * self.width / self.step_size, _FEWEST_STEPS, _MOST_STEPS))
+    def _steps(self, metrics: Metrics) -> int:
+        return int(np.clip(2.5 * metrics.width / self.step_size, _FEWEST_STEPS, _MOST_STEPS))
 
     def _move_cost(self, target: Target) -> float:
-        return target.microseconds * (_ENERGY_COST + self.hamiltonian * self._steps)
+        steps = sum(map(self._steps, self.metrics)) / len(self.metrics)
+        return target.microseconds * (_ENERGY_COST + self.hamiltonian * steps)
 
     def _adapted(self, rates: _Rates, settings: Settings) -> Walk:
         # With uniform jitter, acceptance is about the share of step sizes that are stable.
@@ -206,10 +202,11 @@ class Walk:
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
         """The ends of trajectories, the proposals' log ratio, and leapfrog's own energy error."""
-        shares = _shares(target.geometry, u)
+        metrics, space = self.metrics[rng.integers(len(self.metrics))], target.geometry.space
+        shares = metrics.log_shares(space, u)
         labels = np.argmax(shares + rng.gumbel(size=shares.shape), axis=0)
         # Any step size down to zero may come up, so no part of the surrogate is too stiff.
-        roots = self.metrics[labels] * (self.step_size * rng.random((len(u), 1, 1)) ** 0.7)
+        roots = metrics.roots[labels] * (self.step_size * rng.random((len(u), 1, 1)) ** 0.7)
         slope = np.reshape(tempering.usual_slope, (-1, 1))
 
         def kick(u: np.ndarray) -> np.ndarray:
@@ -217,38 +214,12 @@ class Walk:
 
         start, first, end = rng.normal(size=u.shape), kick(u), u
         momentum = start + first / 2
-        for _ in range(self._steps):
+        for _ in range(self._steps(metrics)):
             end = end + (roots @ momentum[..., None])[..., 0]
             momentum += (last := kick(end))
         fall = np.sum(start**2 - (momentum - last / 2) ** 2, axis=1) / 2
         # The metric's chance depends on the place, so it enters the ratio.
-        fall += (_shares(target.geometry, end) - shares)[labels, range(len(u))]
+        fall += (metrics.log_shares(space, end) - shares)[labels, range(len(u))]
         sound = np.isfinite(fall) & np.isfinite(end).all(1)
         error = np.sum(last**2 - first**2, axis=1) / 8
         return np.where(sound[:, None], end, u), np.where(sound, fall, -np.inf), error
-
-
-def _shares(geometry: Geometry, u: np.ndarray) -> np.ndarray:
-    """The log of each mode's chance to lend its metric. It is soft, so trajectories can cross."""
-    if len(geometry.whitenings) == 1:
-        return np.zeros((1, len(u)))
-    return log_softmax(-4 * np.log1p(geometry.squared_distances(u)), axis=0)
-
-
-def _metrics(geometry: Geometry, u: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, float]:
-    """From the covariance of the gradients in each mode; and the usual width of a mode in them.
-
-    A curved sheet is far thinner than the covariance of its points. Its gradients show how thin.
-    """
-    owners, metrics, log_width = geometry.owners(u), [], 0.0
-    for k, whitening in enumerate(geometry.whitenings):
-        own = (owners == k) & np.isfinite(gradients).all(1)
-        root = whitening.moved(geometry.space, u[own]).root
-        standard = np.vstack([gradients[own] @ root, np.sqrt(len(root)) * np.eye(len(root))])
-        norms = np.linalg.norm(standard, axis=1, keepdims=True) + 1e-300
-        standard *= np.minimum(np.quantile(norms, 0.97) / norms, 1)
-        values, axes = np.linalg.eigh(np.nan_to_num(standard.T @ standard) / len(standard))
-        stiffness = np.sqrt(np.maximum(values, 0.5))
-        metrics.append(root @ axes / stiffness)
-        log_width += np.mean(owners == k) * math.log(stiffness.max())
-    return np.array(metrics), math.exp(log_width)
