@@ -94,6 +94,19 @@ def receptors():
     return simulated(response, [1, 1.5, 0.6, 1, 2, 1, 1.4, 0.3], 0.02, priors, event, 1 / 4)
 
 
+def channels():
+    """A reaction by five channels, each of any speed over ten decades. The last two are alike."""
+    coldness = np.linspace(-1, 1, 30)
+    shapes = np.exp(-np.outer(coldness, [9, 0, -9, 4, 4]))
+
+    def rate(x):
+        return np.log(shapes @ x)
+
+    priors = {name: stats.loguniform(1e-9, 10) for name in "abcde"}
+    truth = [0.01, 1, 0.005, 1e-6, 1e-6]
+    return simulated(rate, truth, 0.1, priors, lambda x: x[..., 3] > x[..., 4], 0.5)
+
+
 def thread():
     """One plain function, on a curved ridge 3,000 times thinner than it is long."""
 
@@ -148,5 +161,7 @@ def needle(dim=5):
 
 PROBLEMS = {
     make.__name__: make
-    for make in (beats, lifetimes, chain, receptors, thread, banana, skirt, foothill, needle)
-}
+    for make in (
+        beats, lifetimes, chain, receptors, channels, thread, banana, skirt, foothill, needle,
+    )
+}  # fmt: skip

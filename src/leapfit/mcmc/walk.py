@@ -6,7 +6,7 @@ them in a row is reversible too.
 - A *mixture* move proposes a fresh draw of the mixture, which also jumps between modes, or a
   preconditioned Crank-Nicolson step within one component (Cotter, Roberts, Stuart and White, 2013).
 - A *Hamiltonian* move follows the surrogate's gradient along a curved sheet, with a metric of
-  the mode or of the neighbourhood. The gradient may be rough, since the energy itself decides at the end.
+  the mode or of the neighbourhood. The gradient may be rough, since the energy decides at the end.
 """
 
 from __future__ import annotations
