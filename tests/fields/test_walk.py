@@ -1,4 +1,4 @@
-"""The split walk keeps the true density, however wrong its surrogate, reference and gradient are."""
+"""The split walk keeps the true density, however wrong its surrogate or gradient is."""
 
 from dataclasses import dataclass, replace
 

@@ -48,14 +48,18 @@ def test_fresh_simulations_expose_a_wrong_likelihood(shift, factor, finding):
     def changing(x, rng):
         calls.append(x)
         is_fresh = len(calls) > 140
-        return rng.normal(x + [shift, 0], factor * NOISE) if is_fresh else gaussian(x, rng)
+        return (
+            rng.normal(x + np.array([shift, 0]), factor * NOISE) if is_fresh else gaussian(x, rng)
+        )
 
     with pytest.warns(NotConvergedWarning, match=finding):
         run(changing)
 
 
 def test_data_that_no_simulation_comes_near():
-    with pytest.warns(NotConvergedWarning, match="near the data: datum 2 is 1e.06.*widen the prior"):
+    with pytest.warns(
+        NotConvergedWarning, match="near the data: datum 2 is 1e.06.*widen the prior"
+    ):
         result = run(data=[1.0, 1e6], priors={"a": stats.norm(), "b": stats.norm()})
     assert np.abs(result.calls()["b"]).max() < 8  # the data did not drag calls out of the prior
 

@@ -26,9 +26,13 @@ def store(stored, tmp_path):
 
 def test_the_draws_are_right_and_marked(stored):
     for result in stored[0], leapfit.load(stored[1]):
-        assert result.converged and not result.exact and result.n_evals == 200
-        assert is_near(result, DATA, NOISE, 100) and not is_near(result, DATA + NOISE, NOISE, 100)
-        assert "APPROXIMATE" in result.summary() and "cannot see" in result.summary()
+        assert result.converged
+        assert not result.exact
+        assert result.n_evals == 200
+        assert is_near(result, DATA, NOISE, 100)
+        assert not is_near(result, DATA + NOISE, NOISE, 100)
+        assert "APPROXIMATE" in result.summary()
+        assert "cannot see" in result.summary()
         assert np.abs(result.table()["best"] - DATA).max() < NOISE
         assert np.std(result.outputs - result.draws) == pytest.approx(NOISE, rel=0.3)
     with pytest.raises(InputError, match="random"):
@@ -51,12 +55,13 @@ def test_a_sampler_that_is_made_again_gives_the_same_draws(stored, tmp_path):
 def test_a_larger_budget_extends_a_store(stored, store):
     assert np.array_equal(run(store=store).draws, stored[0].draws)
     result = run(store=store, max_evals=260)
-    assert result.n_evals == 260 and is_near(result, DATA, NOISE, 150)
+    assert result.n_evals == 260
+    assert is_near(result, DATA, NOISE, 150)
     assert result.calls().iloc[:200].equals(stored[0].calls())
 
 
 def test_a_store_refuses_other_data_and_another_simulator(store):
-    with pytest.raises(FileError, match="other data.*warm_start"):
+    with pytest.raises(FileError, match=r"other data.*warm_start"):
         run(data=DATA + 1, store=store)
     with pytest.raises(FileError, match="no longer gives"):
         run(lambda x, rng: rng.normal(x, 2 * NOISE), store=store)

@@ -12,7 +12,7 @@ from pypesto.objective import AggregatedObjective, NegLogParameterPriors
 
 from ..likelihoods._base import Likelihood
 
-_UNSCALED = {"lin": lambda x: x, "log": np.exp, "log10": lambda x: 10.0**x}
+_UNSCALED: dict[str, Any] = {"lin": lambda x: x, "log": np.exp, "log10": lambda x: 10.0**x}
 
 
 class Series(NamedTuple):

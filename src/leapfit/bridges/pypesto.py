@@ -74,11 +74,15 @@ class LeapfitSampler(Sampler):
             if len(parts_of(problem.objective)) > 1:
                 model["log_prior"] = functools.partial(_log_prior, problem.objective)
             self.times = {key: each.times for key, each in simulator.series.items()}
+        defaults: dict[str, Any] = {
+            "max_evals": n_samples,
+            "multimodal": not self._has_guess or None,
+        }
         self.result = run(
             x0=self._guesses, **model,
             bounds=np.column_stack([problem.lb, problem.ub]),
             names=[problem.x_names[i] for i in problem.x_free_indices],
-            **{"max_evals": n_samples, "multimodal": not self._has_guess or None} | self.options,
+            **defaults | self.options,
         )  # fmt: skip
 
     def get_samples(self) -> McmcPtResult:

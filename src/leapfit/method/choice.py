@@ -41,14 +41,14 @@ def choose_parts(
     count = len(problem.costly)
     optimiser = Optimiser(quasi_newton, 40 * problem.space.dim, randomised=False)
     borrow = earlier and partial(borrow_values, earlier)
-    # The mean outputs of a random simulator say little of the mean of its likelihood.
-    if comparison is None or problem.noisy:
-        return Parts(optimiser, *_of_values(problem, surrogate, earlier), borrow, follow_ridges)
-    run, judge = partial(gauss_newton, comparison), partial(leaves_a_pattern, comparison)
-    optimiser = Optimiser(run, 6 * count + 14, randomised=True, judge=judge)
-    if earlier and earlier.slow:
-        borrow = partial(borrow_outputs, earlier, comparison)
-    if surrogate is not None:
+    if problem.noisy:  # the mean outputs of a random simulator say little of its mean likelihood
+        comparison = None
+    if comparison is not None:
+        run, judge = partial(gauss_newton, comparison), partial(leaves_a_pattern, comparison)
+        optimiser = Optimiser(run, 6 * count + 14, randomised=True, judge=judge)
+        if earlier and earlier.slow:
+            borrow = partial(borrow_outputs, earlier, comparison)
+    if comparison is None or surrogate is not None:
         return Parts(optimiser, *_of_values(problem, surrogate, earlier), borrow, follow_ridges)
     slow = problem.costly
     whole = problem.resolution[slow] > 0

@@ -88,7 +88,9 @@ class Run:
         self.calls.data = model.comparison and model.comparison.data
         self.calls.statement = statement_of(problem, model.prior, model.log_prior, model.comparison)
         self.state: State = Unstarted(Findings())
-        self.report = (self._learner.empty_report if self._learner else Report.empty)(problem.chains)
+        self.report = (self._learner.empty_report if self._learner else Report.empty)(
+            problem.chains
+        )
         self.verdict = judge(problem.space, self.calls, self.report, limits.ess)
         self.rounds = 0
         self.done = False

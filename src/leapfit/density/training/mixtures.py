@@ -117,6 +117,6 @@ def pooled(mixtures: list[Mixture]) -> Mixture:
     """The average of mixtures, as one."""
     first, shared = mixtures[0], ("turn", "levels")
     names = [name for name, x in vars(first).items() if name not in shared and x is not None]
-    joined = {name: np.concatenate([getattr(one, name) for one in mixtures]) for name in names}
+    joined: Any = {name: np.concatenate([getattr(one, name) for one in mixtures]) for name in names}
     joined["weights"] /= len(mixtures)
     return replace(first, **joined)

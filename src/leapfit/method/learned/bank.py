@@ -58,7 +58,7 @@ def worked(calls: Calls) -> np.ndarray:
     return ids[~np.isnan(calls.values(ids))]
 
 
-def lend_outputs(calls: Calls, ids: np.ndarray, place: Callable[[np.ndarray], np.ndarray]) -> None:
+def lend_outputs(calls: Calls, ids: np.ndarray, place: Any) -> None:
     """Give each row the outputs of the simulation whose `place` is nearest."""
     known = worked(calls)
     nearest = spatial.KDTree(place(calls.points[known])).query(place(calls.points[ids]))[1]

@@ -42,7 +42,9 @@ class Tails(NamedTuple):
     def log_parts(self, misfits: Any, xp: Any = np) -> Any:
         """Far beyond the widest, a power law takes over: such data must not pull to any length."""
         reach = _FARTHEST * self.variances[-1]
-        return self.log_heights - reach * xp.log1p(misfits[..., None] / reach) / (2 * self.variances)
+        return self.log_heights - reach * xp.log1p(misfits[..., None] / reach) / (
+            2 * self.variances
+        )
 
     def __call__(self, misfits: Any, xp: Any = np) -> Any:
         """The log-density."""

@@ -56,14 +56,15 @@ class Summaries:
             gaps.append(np.sqrt(shares)[:, None] * residuals(values))
             blurs.append(shares @ (slopes * cells) ** 2 / 12)
             merits.append(shares @ np.log(slopes) - _SIGNED_COST * signed * (power < 1))
-        choices = _likeliest(*map(np.array, (gaps, blurs, merits)), outputs.shape[1] <= most)
+        jointly = outputs.shape[1] <= most
+        choices = _likeliest(np.array(gaps), np.array(blurs), np.array(merits), jointly)
         powers = np.array(_POWERS)[choices]
         values = _modulus(outputs, powers, knees)[0]
         centre = np.average(values, axis=0, weights=weights)
         spread = np.sqrt(np.average((values - centre) ** 2, axis=0, weights=weights))
         spread = np.where(np.ptp(outputs, axis=0) > 0, spread, 1e-3 * np.abs(centre) + cells + 1e-9)
         found = cls(powers, knees, cells, centre, spread)
-        if outputs.shape[1] <= most:
+        if jointly:
             return found
         # Or else the noise of the noisiest rows would pass for components.
         standard = (values - centre) / spread

@@ -256,8 +256,8 @@ class Process:
         # Single precision is twice as fast, but large coefficients cancel.
         rounding = np.finfo(np.float32).eps * np.linalg.norm(self.coefficients)
         large = np.c_[z, np.ones(len(z))], _lifted(z), self.coefficients
-        large = (each.astype(np.float32 if rounding < _ROUGH else float) for each in large)
-        return *large, kernel.whitening @ trend[:-1], trend[-1]
+        kind = np.float32 if rounding < _ROUGH else float
+        return *(each.astype(kind) for each in large), kernel.whitening @ trend[:-1], trend[-1]
 
 
 def _lifted(z: np.ndarray) -> np.ndarray:
