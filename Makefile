@@ -42,6 +42,7 @@ papers: $(VENV)/has-papers
 bench: export OMP_NUM_THREADS = 1
 bench: $(VENV)/has-bench
 	$(BIN)/python -m benchmarks.peers.sampling
+	$(BIN)/python -m benchmarks.peers.simulators
 	$(BIN)/python -m benchmarks.peers.fitting
 	$(BIN)/python -m benchmarks.peers.synthetic
 

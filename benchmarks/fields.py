@@ -14,6 +14,8 @@ from scipy.spatial.distance import cdist
 
 import leapfit
 
+from .ledger import measure, publish
+
 WELLS = np.array([0.2, 0.4, 0.6, 0.8])  # along each side of the unit square
 NOISE = 0.02
 
@@ -56,19 +58,20 @@ def prior(side):
     return {names: stats.multivariate_normal(None, stats.Covariance.from_cholesky(root))}
 
 
+def run(side):
+    likelihood, priors = leapfit.likelihoods.Normal(measured(), sd=NOISE), prior(side)
+    began, started = time.process_time(), time.perf_counter()
+    result = leapfit.sample(
+        likelihood, simulator=heads, priors=priors, ess=200, seed=0, progress=False
+    )
+    share = result.calls()["seconds"].sum() / (time.perf_counter() - started)
+    own = (time.process_time() - began) * (1 - share)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    verdict = "yes" if result.converged else "**no**"
+    return [f"{side**2:,}", f"{result.n_evals:,}", verdict, f"{own:.0f}", f"{peak:.1f}"]
+
+
 if __name__ == "__main__":
-    print("| Cells | Calls | ESS | Converged | Own CPU seconds | Peak GB |\n" + "|---" * 6 + "|")
-    for side in map(int, sys.argv[1:] or [16, 32, 64]):
-        likelihood, priors = leapfit.likelihoods.Normal(measured(), sd=NOISE), prior(side)
-        began, started = time.process_time(), time.perf_counter()
-        result = leapfit.sample(
-            likelihood, simulator=heads, priors=priors, ess=200, seed=0, progress=False
-        )
-        share = result.calls()["seconds"].sum() / (time.perf_counter() - started)
-        own = (time.process_time() - began) * (1 - share)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-        print(
-            f"| {side**2:,} | {result.n_evals:,} | {result.ess:.0f} | {result.converged} | "
-            f"{own:.0f} | {peak:.1f} |",
-            flush=True,
-        )
+    rows = [measure(run, int(side), fresh_process=True) for side in sys.argv[1:] or [16, 32, 64]]
+    header = ["Cells", "Calls", "Converged", "Own CPU seconds", "Peak GB"]
+    publish("benchmarks.md", "fields", header, rows)
