@@ -22,6 +22,7 @@ LAYERS = """
     surrogates
     mcmc
     geometry
+    problem
     core
 """
 DEPTH = {name: i for i, line in enumerate(LAYERS.splitlines()) for name in line.split()}

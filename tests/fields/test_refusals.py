@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import leapfit
-from leapfit.core.posing import pose
+from leapfit.problem.posing import pose
 
 
 def names(count):

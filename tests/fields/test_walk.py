@@ -7,7 +7,6 @@ import pytest
 from sampler.test_exactness import GAMMA, NORMAL, VON_MISES, assert_walk_is_invariant
 from scipy import stats
 
-from leapfit.core.gaussian import Gaussian
 from leapfit.core.settings import Settings
 from leapfit.core.space import Space
 from leapfit.geometry.field import FieldTransform
@@ -17,6 +16,7 @@ from leapfit.geometry.transform import Transform
 from leapfit.mcmc.split import SplitWalk
 from leapfit.mcmc.tempering import Tempering
 from leapfit.method.field.proposal import FieldProposal
+from leapfit.problem.gaussian import Gaussian
 from leapfit.surrogates.protocol import Surrogate
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # a run silences these itself

@@ -6,8 +6,8 @@ from scipy import stats
 
 import leapfit
 from leapfit.core.calls import SAMPLING, Calls
-from leapfit.core.posing import pose
 from leapfit.core.records import Report
+from leapfit.problem.posing import pose
 from leapfit.results.verdict import Verdict
 from leapfit.run.statement import statement_of
 

@@ -5,9 +5,9 @@ import pytest
 
 import leapfit
 from leapfit.core.calls import Calls
-from leapfit.core.derived import with_names
 from leapfit.core.records import Limits, Report
 from leapfit.core.space import Space
+from leapfit.problem.derived import with_names
 from leapfit.results.verdict import judge
 from leapfit.run.ending import conclude
 

@@ -6,9 +6,9 @@ from scipy import stats
 
 import leapfit
 from leapfit.cli.written_priors import parse_prior
-from leapfit.core.distributions import parse_priors
-from leapfit.core.posing import pose
 from leapfit.core.space import Space
+from leapfit.problem.distributions import parse_priors
+from leapfit.problem.posing import pose
 
 TURN = 2 * np.pi
 

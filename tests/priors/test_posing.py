@@ -8,8 +8,8 @@ import pytest
 from scipy import integrate, special, stats
 
 import leapfit
-from leapfit.core.evidence import normalised_evidence
-from leapfit.core.posing import pose
+from leapfit.problem.evidence import normalised_evidence
+from leapfit.problem.posing import pose
 
 NORMAL = stats.norm(0, 1)
 

@@ -10,8 +10,15 @@ from sampler.truth import z_score
 from scipy import stats
 
 import leapfit
+from leapfit.core.free import FreeCoordinates
+from leapfit.core.outputs import Layout
 from leapfit.core.records import Limits, Report
+from leapfit.core.space import Space
+from leapfit.problem.problem import Problem
+from leapfit.results.verdict import Verdict
 from leapfit.store import codec
+from leapfit.store.saved import Progress
+from leapfit.store.schema import SCHEMA
 
 # Written once, by a run that was interrupted in mid-round. Never write it again: every later
 # release must read it as it is. Its checkpoint is removed, as no reader may depend on that.
@@ -91,6 +98,14 @@ def test_values_come_back_exactly(value):
         assert repr(back) == repr(value)
     if isinstance(value, np.ndarray):
         assert (np.isfortran(back), back.flags.writeable) == (np.isfortran(value), True)
+
+
+@pytest.mark.parametrize(
+    "record", [Problem, Space, FreeCoordinates, Progress, Report, Verdict, Limits, Layout]
+)
+def test_the_schema_keeps_every_attribute(record):
+    kind = record.__name__.removeprefix("Free").lower()
+    assert SCHEMA[kind] == tuple(record.__annotations__)
 
 
 def test_only_leapfit_s_own_records_are_rebuilt():

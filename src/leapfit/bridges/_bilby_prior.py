@@ -15,8 +15,8 @@ import numpy as np
 from bilby.core import prior
 from scipy import special, stats
 
-from ..core.agreement import check_quantiles
 from ..core.errors import InputError
+from ..problem.agreement import check_quantiles
 
 _WITH_ATOMS = prior.WeightedDiscreteValues, prior.SlabSpikePrior
 _LEAST_LOG = -700  # below this, a probability of 0 may only have underflowed

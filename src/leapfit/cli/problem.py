@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.by_name import ordered_bounds
 from ..core.errors import InputError
-from ..core.labels import parse_labels
-from ..core.posing import parameter_names
 from ..core.space import Space
+from ..problem.by_name import ordered_bounds
+from ..problem.labels import parse_labels
+from ..problem.posing import parameter_names
 from .console import results_only, say
 from .problem_file import read_problem_file
 from .python_model import load_function, split_address

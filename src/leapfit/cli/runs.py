@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import InputError, NotConvergedWarning
-from ..core.evidence import normalised_evidence
 from ..core.space import Space
 from ..plots.summary import Digest, Summary, format_rows
+from ..problem.evidence import normalised_evidence
 from ..results.exports import files, tables
 from ..results.learned import learned, lessons
 from ..results.misfit import misfits

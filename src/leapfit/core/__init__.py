@@ -1,1 +1,1 @@
-"""The problem, its coordinates, the table of calls, and errors."""
+"""What every layer shares: the parameters' space, the table of calls, the settings and errors."""

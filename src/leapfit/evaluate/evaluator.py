@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 from ..core.errors import InputError
-from ..core.problem import whole_number
 from ..core.records import Answer, Request
+from ..problem.problem import whole_number
 from . import jax_settings
 from .blackbox import BlackBox
 from .parcels import Host

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.gaussian import Gaussian
 from ..core.space import Space
+from ..problem.gaussian import Gaussian
 from .transform import Transform
 
 

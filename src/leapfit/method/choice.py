@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.gaussian import Gaussian
-from ..core.prior import Prior
-from ..core.problem import MAX_PARAMETERS, Problem, too_many
+from ..problem.gaussian import Gaussian
+from ..problem.prior import Prior
+from ..problem.problem import MAX_PARAMETERS, Problem, too_many
 from ..surrogates.field.regression import Inputs
 from ..surrogates.field.surrogate import FieldEmulator
 from ..surrogates.kernel.settings import KernelFinite, KernelLite, KernelSettings

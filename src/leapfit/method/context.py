@@ -14,11 +14,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..core.calls import Calls
-from ..core.problem import Problem
 from ..core.records import Report
 from ..core.settings import Settings
 from ..geometry.modes import Mode
 from ..geometry.transform import Transform
+from ..problem.problem import Problem
 from ..surrogates.protocol import Begin
 
 T = TypeVar("T")

@@ -17,8 +17,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedFormatter, FixedLocator, MaxNLocator
 
 from ..core.errors import InputError
-from ..core.labels import Label, maths_fault
 from ..core.space import Space
+from ..problem.labels import Label, maths_fault
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, RED, GREEN, ORANGE, PINK, GREY = (

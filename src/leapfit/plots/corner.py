@@ -13,8 +13,8 @@ from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from scipy import signal
 
-from ..core.labels import maths_fault
 from ..core.space import Space
+from ..problem.labels import maths_fault
 from .canvas import label, set_ticks, span, thinned
 from .layout import PAD, Layout, lay_out
 from .rounding import with_interval

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from ..core.errors import InputError
-from ..core.evidence import UNKNOWN, normalised_evidence, parse_prior_is
+from ..problem.evidence import UNKNOWN, normalised_evidence, parse_prior_is
 from .record import RunRecord
 from .several import Runs, by_name
 

@@ -11,10 +11,10 @@ from matplotlib.colors import is_color_like
 from matplotlib.figure import Figure
 
 from ..core.errors import InputError, LeapfitWarning
-from ..core.labels import Label
 from ..core.space import Space
 from ..plots import canvas
 from ..plots import corner as grid
+from ..problem.labels import Label
 from .quantities import Quantities, quantities
 from .record import RunRecord
 from .summary import caveat

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.derived import parse_derived
 from ..core.errors import InputError
+from ..problem.derived import parse_derived
 from .formula import evaluate
 from .quantities import derived, returned
 from .record import Column, RunRecord

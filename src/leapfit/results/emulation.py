@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.named_rows import rows_of
+from ..problem.named_rows import rows_of
 from ..surrogates.outputs.standalone import Standalone
 from .record import RunRecord
 

@@ -6,8 +6,8 @@ import math
 import re
 import unicodedata
 
-from ..core.labels import Label, split_maths
 from ..plots.rounding import with_interval
+from ..problem.labels import Label, split_maths
 from .record import RunRecord
 from .summary import caveat
 from .table import Interval, estimates, tabulated

@@ -7,10 +7,10 @@ import math
 import numpy as np
 from scipy import interpolate, special, stats
 
-from ..core.evidence import NORMALISED
 from ..core.free import WHOLE, FreeCoordinates
-from ..core.prior import Prior
-from ..core.problem import Problem
+from ..problem.evidence import NORMALISED
+from ..problem.prior import Prior
+from ..problem.problem import Problem
 from .record import RunRecord
 
 _PRIOR_DRAWS, _FEWEST_DRAWS, _MOST_NAMED = 2048, 64, 8

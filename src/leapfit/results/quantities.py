@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.labels import Label
 from ..core.space import Space
+from ..problem.labels import Label
 from .exports.variables import blob_columns, claim, named_blobs
 from .record import Column, RunRecord
 from .verdict import diagnose

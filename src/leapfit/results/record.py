@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.calls import Calls
-from ..core.evidence import UNKNOWN
 from ..core.records import Failure, Report
 from ..core.space import Space
+from ..problem.evidence import UNKNOWN
 from .verdict import Verdict
 
 

@@ -14,11 +14,11 @@ import numpy as np
 
 from ..core.calls import Calls
 from ..core.errors import InputError, NotConvergedWarning
-from ..core.labels import Labels, parse_labels
-from ..core.problem import Problem
 from ..core.records import Failure, Report
 from ..core.space import Space
 from ..plots.summary import Summary
+from ..problem.labels import Labels, parse_labels
+from ..problem.problem import Problem
 from .derive import Derivation, derive
 from .failures import count_failures
 from .latex import latex_table

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from ..core.evidence import NORMALISED, UNIFORM, normalised_evidence
 from ..plots.summary import Digest, describe, format_rows
+from ..problem.evidence import NORMALISED, UNIFORM, normalised_evidence
 from .fields import grouped_rows
 from .learned import lessons
 from .misfit import verdict_on_fit

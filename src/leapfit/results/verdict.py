@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.calls import Calls
-from ..core.problem import DEFAULT_ESS
 from ..core.records import Report
 from ..core.space import Space
+from ..problem.problem import DEFAULT_ESS
 from .failures import locate_failures
 
 _FEWEST_DRAWS = 16  # in each chain: the halves of shorter ones have no usable autocorrelation

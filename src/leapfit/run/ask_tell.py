@@ -16,11 +16,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.errors import FileError, InputError, LeapfitWarning
-from ..core.labels import Labels
-from ..core.posing import pose
-from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS
 from ..core.records import Request
 from ..evaluate.blackbox import SIMULATOR, interpret
+from ..problem.labels import Labels
+from ..problem.posing import pose
+from ..problem.problem import DEFAULT_CHAINS, DEFAULT_ESS
 from ..results.result import Result
 from ..store.writer import open_store
 from .design import parse_design

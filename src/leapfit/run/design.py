@@ -10,15 +10,15 @@ import numpy as np
 from ..core.axes import axes_of, in_order
 from ..core.calls import Calls
 from ..core.errors import InputError
-from ..core.named_rows import rows_of
 from ..core.outputs import Layout, Outputs
-from ..core.problem import Problem
 from ..core.records import Report
 from ..likelihoods._base import Likelihood
 from ..likelihoods._data import as_floats
 from ..likelihoods._learned import Learned
 from ..method.context import Earlier
 from ..method.start.design import ELSEWHERE, columns_for
+from ..problem.named_rows import rows_of
+from ..problem.problem import Problem
 
 _ANSWERS = "The answers of warm_start"
 

@@ -10,9 +10,9 @@ import numpy as np
 from ..core.calls import EMULATED, Calls
 from ..core.errors import InputError, LeapfitWarning
 from ..core.free import WHOLE
-from ..core.prior import Prior
-from ..core.problem import Problem
 from ..method.context import Earlier
+from ..problem.prior import Prior
+from ..problem.problem import Problem
 from ..results.result import Result
 
 

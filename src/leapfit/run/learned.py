@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.prior import Prior
-from ..core.problem import Problem, parse_limits, whole_number
 from ..core.records import Limits
 from ..likelihoods._learned import Learned
 from ..method.learned.bank import Bank
+from ..problem.prior import Prior
+from ..problem.problem import Problem, parse_limits, whole_number
 from .earlier import earlier_run
 
 if TYPE_CHECKING:

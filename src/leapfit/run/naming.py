@@ -7,9 +7,9 @@ import warnings
 import numpy as np
 
 from ..core.calls import Calls
-from ..core.derived import as_record, with_names
 from ..core.errors import InputError, LeapfitWarning
-from ..core.problem import Problem
+from ..problem.derived import as_record, with_names
+from ..problem.problem import Problem
 
 
 def check_names(problem: Problem, calls: Calls) -> bool:

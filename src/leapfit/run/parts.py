@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.prior import Prior
-from ..core.problem import Problem
 from ..evaluate.command import Command
 from ..evaluate.comparison import Comparison
 from ..evaluate.umbridge import UMBridge
 from ..likelihoods._base import Likelihood
+from ..problem.prior import Prior
+from ..problem.problem import Problem
 
 
 def for_run(slow_function: Callable[..., Any], problem: Problem) -> Callable[..., Any]:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.by_name import ordered_bounds
 from ..core.free import WHOLE
-from ..core.problem import Problem
 from ..evaluate.command import Command
+from ..problem.by_name import ordered_bounds
+from ..problem.problem import Problem
 
 
 def with_whole_numbers(function: Any, problem: Problem, priors: Any, bounds: Any) -> Any:

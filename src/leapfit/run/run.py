@@ -14,8 +14,6 @@ import threadpoolctl
 from ..core import settings
 from ..core.calls import SEARCH, Calls
 from ..core.errors import ModelError
-from ..core.prior import Prior
-from ..core.problem import Problem
 from ..core.records import Answer, Limits, Report, Request
 from ..evaluate.blackbox import BlackBox
 from ..evaluate.comparison import Comparison
@@ -27,6 +25,8 @@ from ..method.plan import run_round
 from ..method.report import report
 from ..method.start.guesses import describe_failure
 from ..method.state import Findings, State, Unstarted
+from ..problem.prior import Prior
+from ..problem.problem import Problem
 from ..results.result import Result
 from ..results.verdict import judge
 from .earlier import earlier_run

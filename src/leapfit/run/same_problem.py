@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import FileError, LeapfitWarning
-from ..core.problem import Problem
 from ..core.records import Limits
+from ..problem.problem import Problem
 from ..store.writer import Store
 from .recheck.cheap import CheapParts, other_prior
 from .recheck.stored_calls import StoredCalls

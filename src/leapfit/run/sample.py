@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.errors import LeapfitWarning
-from ..core.labels import Labels
-from ..core.posing import pose
-from ..core.problem import DEFAULT_CHAINS, DEFAULT_ESS
 from ..evaluate.blackbox import SIMULATOR, BlackBox
 from ..evaluate.evaluator import choose_evaluator
 from ..method.choice import is_kernel_hmc
+from ..problem.labels import Labels
+from ..problem.posing import pose
+from ..problem.problem import DEFAULT_CHAINS, DEFAULT_ESS
 from ..results.result import Result
 from ..store.writer import open_store
 from .design import parse_design

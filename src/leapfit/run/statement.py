@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.prior import Prior
-from ..core.problem import Problem
 from ..evaluate.comparison import Comparison
 from ..likelihoods._kept import describe
+from ..problem.prior import Prior
+from ..problem.problem import Problem
 from ..results.learned import prior_quantiles
 
 _LARGEST_COVARIANCE = 2**24  # numbers. SQLite holds no text of a gigabyte

@@ -16,13 +16,13 @@ import numpy as np
 
 from ..core.calls import Calls
 from ..core.errors import LeapfitWarning, ModelError
-from ..core.problem import Problem
 from ..core.records import Answer, Limits, Request
 from ..evaluate.evaluator import Evaluator
 from ..method.state import Findings, State, Unstarted
+from ..problem.problem import Problem
 from ..results.verdict import Verdict, judge
-from ..store.codec import fields_of
 from ..store.saved import Progress, Saved
+from ..store.schema import document
 from ..store.writer import Store
 from .checkpoint import Checkpoint, check_surrogate, describe_surrogate, stored_log_q
 from .recheck.recheck import Given, Recheck
@@ -133,7 +133,7 @@ class StoredRun(Run):
             self._surrogate, Checkpoint.pack(self.state, self._brought), self.rounds,
             self._outlook, self._watched_from,
         )  # fmt: skip
-        verdict = fields_of(self.verdict)
+        verdict = document("verdict", self.verdict)
         progress = Progress(self._settled, self.report, verdict, self.limits, self.done)
         model = self._recheck.to_keep(self.calls, self.report, self._settled, self.done)
         text = self._checkpoint.text()

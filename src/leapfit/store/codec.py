@@ -16,9 +16,9 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 # Only plain records from these places are ever rebuilt, and none of their code is run.
-_RECORD_HOMES = (
-    "leapfit.method.", "leapfit.geometry.", "leapfit.surrogates.", "leapfit.mcmc.", "leapfit.core.",
-)  # fmt: skip
+_RECORD_HOMES = tuple(
+    f"leapfit.{name}." for name in ("method", "geometry", "surrogates", "mcmc", "problem", "core")
+)
 
 
 class UnknownRecord(ValueError):

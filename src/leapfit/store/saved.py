@@ -15,13 +15,14 @@ from ..core.calls import Calls
 from ..core.errors import FileError
 from ..core.free import FreeCoordinates
 from ..core.outputs import Layout
-from ..core.problem import Problem
 from ..core.records import Limits, Report
 from ..core.space import Space
+from ..problem.problem import Problem
 from . import codec
 from .database import damaged, holds_run
 from .reader import read_only
 from .rows import from_output_rows, from_rows
+from .schema import document
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,18 +47,17 @@ class Saved:
 
 
 def describe_problem(problem: Problem) -> str:
-    fields = codec.fields_of(problem) | {"space": codec.fields_of(problem.space)}
+    fields = document("problem", problem) | {"space": document("space", problem.space)}
     del fields["coordinates"]
     if own := problem.coordinates:
-        spaces = {"posed": codec.fields_of(own.posed), "space": codec.fields_of(own.space)}
-        fields["coordinates"] = codec.fields_of(own) | spaces
+        spaces = {"posed": document("space", own.posed), "space": document("space", own.space)}
+        fields["coordinates"] = document("coordinates", own) | spaces
     return codec.dumps(fields)
 
 
 def describe_progress(progress: Progress) -> str:
-    records = {"report": progress.report, "limits": progress.limits}
-    plain = {name: codec.fields_of(record) for name, record in records.items()}
-    return codec.dumps(codec.fields_of(progress) | plain)
+    plain = {kind: document(kind, getattr(progress, kind)) for kind in ("report", "limits")}
+    return codec.dumps(document("progress", progress) | plain)
 
 
 def read(path: Path) -> Saved:

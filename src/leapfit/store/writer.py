@@ -15,7 +15,7 @@ import numpy as np
 from ..core.calls import Calls
 from ..core.errors import InputError
 from ..core.outputs import Layout
-from ..core.problem import Problem
+from ..problem.problem import Problem
 from . import codec
 from .database import (
     APPLICATION_ID,
@@ -30,6 +30,7 @@ from .database import (
 )
 from .rows import to_output_row, to_row
 from .saved import Progress, Saved, describe_problem, describe_progress, read_from
+from .schema import document
 
 
 @contextlib.contextmanager
@@ -154,7 +155,7 @@ class Store:
         if (layout := _layout_of(calls)) != self._layout:  # the first, or a mended simulator's
             self._connection.execute("DELETE FROM outputs")
             self._connection.execute("DELETE FROM documents WHERE name = 'layout'")
-            self._write({"layout": codec.dumps(codec.fields_of(layout))} if layout else {})
+            self._write({"layout": codec.dumps(document("layout", layout))} if layout else {})
         if outputs := calls.outputs:
             rows = (to_output_row(outputs, id) for id in ids if id in outputs)
             self._connection.executemany("INSERT INTO outputs VALUES (?, ?, ?)", rows)

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...core.calls import EMULATED
-from ...core.problem import DEFAULT_ESS
 from ...core.records import Report
 from ...core.settings import MEASURING_CALLS
+from ...problem.problem import DEFAULT_ESS
 from ..checks.making import make_checks
 from ..checks.unsure import Unsure
 from ..context import Asking, Context

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...core.problem import DEFAULT_ESS
 from ...core.records import Report
 from ...core.settings import MEASURING_CALLS
+from ...problem.problem import DEFAULT_ESS
 from ..checks.making import make_checks, routine_checks
 from ..context import Asking, Context, together
 from ..state import Learning, Sampling, State, Trial

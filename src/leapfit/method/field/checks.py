@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.problem import FIELD_DIRECTIONS
 from ...core.settings import Settings
 from ...geometry.modes import Geometry
+from ...problem.problem import FIELD_DIRECTIONS
 from ...surrogates.protocol import Surrogate
 from ..checks.protocol import Check, Errors, Finding
 from ..checks.tempered import Tempered

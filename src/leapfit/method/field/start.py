@@ -12,11 +12,11 @@ import numpy as np
 
 from ...core.calls import SEARCH
 from ...core.errors import ModelError
-from ...core.gaussian import Gaussian
-from ...core.problem import ENSEMBLE
 from ...geometry.field import FieldTransform
 from ...geometry.low_rank import LowRank
 from ...geometry.modes import Geometry
+from ...problem.gaussian import Gaussian
+from ...problem.problem import ENSEMBLE
 from ..context import Asking, Batch, Context
 from ..goal import Goal
 from ..learn.proposal import gaussian_relevance

@@ -17,8 +17,8 @@ import numpy as np
 
 from ...core.calls import CHECK, EMULATED, EXPLORE, REUSED, SEARCH
 from ...core.errors import ModelError
-from ...core.problem import DEFAULT_ESS
 from ...core.records import Report
+from ...problem.problem import DEFAULT_ESS
 from ...surrogates.outputs.process import Scales
 from ..context import Asking, Batch, Context
 from .bank import Bank, lend_outputs, simulated, worked

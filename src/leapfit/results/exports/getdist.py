@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.errors import FileError
-from ...core.labels import split_maths
 from ...plots.canvas import is_formula
+from ...problem.labels import split_maths
 from ..record import RunRecord
 from ..summary import caveat
 from .variables import variables

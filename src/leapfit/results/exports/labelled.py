@@ -15,7 +15,7 @@ import numpy as np
 import xarray as xr
 from xarray.core import indexing
 
-from ...core.evidence import UNKNOWN, normalised_evidence
+from ...problem.evidence import UNKNOWN, normalised_evidence
 from ..fields import grouped_arrays
 from ..outputs import LazyOutputs, at_draws, observed
 from ..record import RunRecord

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.derived import as_record, with_names
 from ...core.errors import InputError
+from ...problem.derived import as_record, with_names
 from ..fields import grouped_arrays
 from ..record import RunRecord
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from ...core.calls import Calls
 from ...core.errors import FileError
-from ...core.problem import Problem
 from ...core.records import Answer, Request
 from ...evaluate.blackbox import BlackBox
+from ...problem.problem import Problem
 from ...store import codec
 from ..run import Model
 from .stored_calls import REMEDY, VALUE, StoredCalls

@@ -12,10 +12,10 @@ import numpy as np
 
 from ...core.calls import Calls
 from ...core.errors import FileError, LeapfitWarning
-from ...core.problem import Problem
 from ...core.records import Answer, Report
 from ...evaluate.blackbox import BlackBox
 from ...evaluate.evaluator import Evaluator
+from ...problem.problem import Problem
 from ...results.failures import locate_failures
 from ...results.verdict import judge
 from ...store.codec import fields_of

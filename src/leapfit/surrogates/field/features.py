@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from ...core.gaussian import Gaussian
+from ...problem.gaussian import Gaussian
 
 CONTRASTS = 6  # of each patch
 _PATCHES_A_SIZE = (4, 16, 64)  # so many would just cover the field

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from ...core.gaussian import Gaussian
+from ...problem.gaussian import Gaussian
 from ..outputs.process import Kernel, Process, Scales
 from .features import CONTRASTS, PAIRS, Features, products, pull_back_products
 

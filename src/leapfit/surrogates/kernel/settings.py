@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.errors import InputError
-from ...core.problem import whole_number
+from ...problem.problem import whole_number
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

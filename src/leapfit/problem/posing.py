@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from ..core.errors import InputError
+from ..core.free import LINEAR, LOG, WHOLE, FreeCoordinates
+from ..core.space import Space
 from .by_name import keys_of, ordered_bounds, ordered_guess
 from .cube import CubePrior, CubeTransform, Survey
 from .distributions import Distributions, Marginal, flat_marginal, parse_priors, prior_names
-from .errors import InputError
 from .evidence import NORMALISED, UNIFORM
-from .free import LINEAR, LOG, WHOLE, FreeCoordinates
 from .gaussian import Gaussian, find_gaussians
 from .prior import Prior, Term
 from .problem import MAX_PARAMETERS, Problem, parse_guesses, parse_slow, too_many
-from .space import Space
 
 _GUESSES = 7
 _LEAST_FIELD = 50  # parameters. With fewer, Jacobians are affordable, and so is a search for modes

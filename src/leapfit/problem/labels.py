@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .errors import InputError
+from ..core.errors import InputError
 
 Labels = Mapping[str, str] | Sequence[str | None] | None
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .errors import InputError
+from ..core.errors import InputError
 
 _ROUNDING = 1e-3  # of a turn, as when 2 pi is written as 6.283
 

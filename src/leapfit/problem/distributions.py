@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from ..core.errors import InputError
+from ..core.free import LINEAR, LOG, SINH, WHOLE
+from ..core.space import Space
 from .agreement import check_distribution, check_joint, joint_draws_needed
 from .circular import on_its_turn
-from .errors import InputError
-from .free import LINEAR, LOG, SINH, WHOLE
 from .gaussian import Gaussian, describe_names
 from .prior import Term, log_density_of
-from .space import Space
 from .vague import usable_part
 
 _LANDMARKS = np.array([0.01, 0.25, 0.5, 0.75, 0.99])

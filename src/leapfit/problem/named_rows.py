@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..core.errors import InputError
+from ..core.space import Space
 from .by_name import keys_of
-from .errors import InputError
-from .space import Space
 
 
 def rows_of(points: Any, space: Space, wanted: Sequence[int], what: str) -> np.ndarray:

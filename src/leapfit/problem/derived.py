@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .errors import InputError
+from ..core.errors import InputError
 
 
 def parse_derived(derived: Any, taken: Sequence[str]) -> tuple[str, ...]:

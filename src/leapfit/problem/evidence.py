@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .errors import InputError
-from .space import Space
+from ..core.errors import InputError
+from ..core.space import Space
 
 UNKNOWN = "unknown"
 NORMALISED = "normalised"  # the density as given is the likelihood times a normalised prior

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .errors import InputError, LeapfitError, ModelError
-from .free import LINEAR, PROBIT, FreeCoordinates
+from ..core.errors import InputError, LeapfitError, ModelError
+from ..core.free import LINEAR, PROBIT, FreeCoordinates
+from ..core.space import Space
 from .prior import Prior
-from .space import Space
 
 _EDGE = 1e-9  # nearer than this to a face of the cube, a transform may overflow
 _PROBES, _BASES = 128, 6

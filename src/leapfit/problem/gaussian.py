@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from .errors import InputError
-from .space import Space
+from ..core.errors import InputError
+from ..core.space import Space
 
 _ASYMMETRY = 1e-6  # of a correlation: more is no rounding error
 _LEAST_PIVOT = 1e-7  # a conditional standard deviation over the marginal one: less is rounding

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .free import FreeCoordinates
+from ..core.free import FreeCoordinates
 from .gaussian import Gaussian
 
 

@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from ..core.errors import InputError
+from ..core.free import WHOLE, FreeCoordinates
+from ..core.records import Limits
+from ..core.settings import MEASURING_CALLS
+from ..core.space import Space
 from .derived import parse_derived
-from .errors import InputError
 from .evidence import UNKNOWN, parse_prior_is
-from .free import WHOLE, FreeCoordinates
 from .labels import Labels, parse_labels
-from .records import Limits
-from .settings import MEASURING_CALLS
-from .space import Space
 
 MAX_PARAMETERS, MAX_FIELD = 1_000, 10_000
 FIELD_DIRECTIONS = 8  # along which a field's tails are checked

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .errors import InputError
+from ..core.errors import InputError
 
 Function = Callable[[np.ndarray], Any]
 
