@@ -26,7 +26,7 @@ class Mode(NamedTuple):
 
 
 class Whitening(NamedTuple):
-    """`u = centre + root @ z`, for a standard `z`. It is also a pytree, for compiled code."""
+    """`u = centre + root @ z`, for a standard `z`."""
 
     centre: Any
     root: Any
@@ -58,7 +58,7 @@ class Whitening(NamedTuple):
 
     def moved(self, space: Space, u: np.ndarray, prior_rows: float | None = None) -> Whitening:
         """Towards the mean and covariance of the rows `u`, as far as their number warrants."""
-        if len(np.unique(u, axis=0)) < space.dim + 4:
+        if len(np.unique(u @ self.inverse.sum(0))) < space.dim + 4:
             return self
         centre = space.centre(u)
         z = space.offset(u, centre) @ self.inverse.T

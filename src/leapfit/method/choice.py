@@ -16,6 +16,7 @@ from ..surrogates.field.surrogate import FieldEmulator
 from ..surrogates.kernel.settings import KernelFinite, KernelLite, KernelSettings
 from ..surrogates.outputs.surrogate import Emulator
 from ..surrogates.protocol import Comparison, Surrogate
+from ..surrogates.values.surrogate import Values
 from .checks.ridges.following import follow_ridges
 from .context import Earlier, Optimiser, Parts
 from .draw.approximate import Approximate
@@ -87,14 +88,13 @@ def _of_values(
     """How a surrogate of the log-density begins, and what the user has brought to it."""
     if isinstance(surrogate, type) and issubclass(surrogate, Surrogate):
         return surrogate.begin, {"kind": surrogate}
+    if surrogate is None:
+        return Values.begin, {}
     # Only from here on is JAX needed, which is slow to import.
     from ..core.energy import Energy
     from ..surrogates.given import Given, check_energy
     from ..surrogates.kernel.kernels import check_samples
-    from ..surrogates.values.surrogate import Values
 
-    if surrogate is None:
-        return Values.begin, {}
     if is_kernel_hmc(surrogate):
         settings = _kernel_settings(surrogate)
         for name, used in ("multimodal=True", problem.multimodal), ("warm_start", earlier):

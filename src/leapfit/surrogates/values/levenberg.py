@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from .chunks import Model, flatten, normal_equations, predict, pulled_back, unflatten
+from .jacobian import Jacobian, flatten, unflatten
+from .squares import Evaluated
 
 # From predictions to the total loss, and its slope and Gauss-Newton curvature at each of them.
 Loss = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 
-_COSTLY_CURVATURE = 3e9  # rows times parameters squared: past it, coasting repays its compilation
+_COSTLY_CURVATURE = 3e9  # rows times parameters squared: past it, gradients are far cheaper
 _COASTING_STEPS, _COASTING_WORTH = 8, 3  # and the plain iterations that so many stand in for
 
 
@@ -34,13 +35,12 @@ class _Point(NamedTuple):
     loss: float
     slope: np.ndarray
     curvature: np.ndarray
+    jacobian: Callable[[], Jacobian]
 
 
 def minimise(
-    model: Model,
+    model: Callable[[Any], Evaluated],
     parameters: Any,
-    fixed: Any,
-    rows: np.ndarray,
     loss: Loss,
     decay: np.ndarray,
     iterations: int,
@@ -49,22 +49,22 @@ def minimise(
     """Minimise `loss + decay @ flatten(parameters)**2 / 2`."""
 
     def assess(flat: np.ndarray) -> _Point:
-        total, slope, curvature = loss(predict(model, unflatten(parameters, flat), fixed, rows))
-        return _Point(flat, total + 0.5 * decay @ flat**2, total, slope, curvature)
+        predicted, slopes = model(unflatten(parameters, flat))
+        total, slope, curvature = loss(predicted)
+        objective = total + 0.5 * decay @ flat**2
+        return _Point(flat, objective, total, slope, curvature, lambda: Jacobian(slopes().layers()))
 
     def gradient_at(point: _Point) -> np.ndarray:
-        pull = pulled_back(model, unflatten(parameters, point.flat), fixed, rows, point.slope)
-        return pull + decay * point.flat
+        return point.jacobian().pulled_back(point.slope) + decay * point.flat
 
     point, damping = assess(flatten(parameters)), 1e-3
-    coasting = len(rows) * len(decay) ** 2 > _COSTLY_CURVATURE
+    coasting = len(point.slope) * len(decay) ** 2 > _COSTLY_CURVATURE
     worth = _COASTING_WORTH if coasting else 1
     history = [np.inf] * (patience := math.ceil(4 / worth))
     for _ in range(max(iterations // worth, 1)):
-        gram, gradient = normal_equations(
-            model, unflatten(parameters, point.flat), fixed, rows, point.slope, point.curvature
-        )
-        gradient += decay * point.flat
+        jacobian = point.jacobian()
+        gram = jacobian.gram(point.curvature)
+        gradient = jacobian.pulled_back(point.slope) + decay * point.flat
         # Between Levenberg's damping and Marquardt's, which lets idle weights run away.
         scale = np.diag(gram) + 0.1 * np.median(np.diag(gram)) + 1e-12
         for _ in range(8):

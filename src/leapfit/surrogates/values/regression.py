@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from scipy import linalg
 from scipy.special import expit
@@ -12,7 +12,7 @@ from scipy.special import expit
 from ...geometry.modes import Whitening
 from ...geometry.transform import Transform
 from ..protocol import Relevance
-from .chunks import flatten, predict
+from .jacobian import flatten
 from .levenberg import minimise
 from .squares import Network, Wall, Weights, inputs, smooth_energy, stretch_matrix, wall_logit
 
@@ -84,7 +84,6 @@ def fit_values(
     rng: np.random.Generator,
 ) -> Fit:
     """Refit a network to the energies at inputs `z`."""
-    fixed = (net.base, net.radius)
     target, _ = relevance.squash(energy)
     predicted = smooth_energies(net, z)
     # A hopeless point matters only while the surrogate takes it for a good one.
@@ -116,12 +115,12 @@ def fit_values(
             slope**2 * np.sum(weights / softness, 0),
         )
 
-    decayed = flatten(jax.tree.map(np.ones_like, net.weights)._replace(level=1e-6))
+    decayed = flatten(Weights(*map(np.ones_like, net.weights))._replace(level=1e-6))
+    model = partial(smooth_energy, base=net.base, radius=net.radius, z=z.T.copy())
     count = weight.sum()
     weights, total, determined = minimise(
-        smooth_energy, net.weights, fixed, z, huber, decay * decayed, iterations,
-        good_enough=0.5 * count * _ACCURATE**2,
-    )  # fmt: skip
+        model, net.weights, huber, decay * decayed, iterations, 0.5 * count * _ACCURATE**2
+    )
     # MacKay's rule: the decay that makes the data most probable.
     variance = max(2 * total / max(count - determined, 0.1 * count), _ACCURATE**2)
     probable = variance * determined / (decayed @ flatten(weights) ** 2)
@@ -130,7 +129,7 @@ def fit_values(
 
 
 def smooth_energies(net: Network, z: np.ndarray) -> np.ndarray:
-    return predict(smooth_energy, net.weights, (net.base, net.radius), z)
+    return smooth_energy(net.weights, net.base, net.radius, z.T.copy())[0]
 
 
 def rebase(
@@ -142,8 +141,8 @@ def rebase(
     if new is not old:
         inside = new.interior(x := new.constrain(u))
         u, before = u[inside], old.unconstrain(x[inside])
-    after = np.column_stack([inputs(whitening, u, np), np.ones(len(u))])
-    lift = np.linalg.lstsq(after, inputs(net.whitening, before, np))[0].T
+    after = np.column_stack([inputs(whitening, u), np.ones(len(u))])
+    lift = np.linalg.lstsq(after, inputs(net.whitening, before))[0].T
     lift = np.vstack([lift, np.eye(width + 1)[-1]])
 
     def padded(size: int) -> np.ndarray:
@@ -169,7 +168,8 @@ def fit_wall(wall: Wall, radius: np.ndarray, z: np.ndarray, blocked: np.ndarray)
         return total, weight * error, weight * np.maximum(chance * (1 - chance), np.abs(error) / 20)
 
     decay = np.full(flatten(wall).size, _WALL_DECAY)
-    return minimise(wall_logit, wall, radius, z, cross_entropy, decay, iterations=30).parameters
+    model = partial(wall_logit, radius=radius, z=z.T.copy())
+    return minimise(model, wall, cross_entropy, decay, iterations=30).parameters
 
 
 def _stretch_length(width: int) -> int:
@@ -182,7 +182,7 @@ def _stretch_length(width: int) -> int:
 def _fold(net: Network, weights: Weights) -> Network:
     """Move the affine part into the base, so that decay pulls it to where it last was."""
     width = len(weights.shift)
-    base = net.base + np.asarray(stretch_matrix(weights.stretch, width)) @ net.base
+    base = net.base + stretch_matrix(weights.stretch, width) @ net.base
     base[:, -1] += weights.shift
     folded = weights._replace(shift=np.zeros(width), stretch=np.zeros_like(weights.stretch))
     return net._replace(base=base, weights=folded)

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from ...core.compiled import on_cpu_in_double
 from ...geometry.modes import Geometry, Mode, Whitening
 from ...geometry.transform import Transform
-from ..compiled import Compiled
 from ..protocol import Data, Surrogate
-from .chunks import flatten
+from .jacobian import flatten
 from .regression import (
     Fit,
     Size,
@@ -28,7 +25,7 @@ from .regression import (
     smooth_energies,
     widen,
 )
-from .squares import Network, SumOfSquares, Support, inputs
+from .squares import Network, Support, inputs, network_energy
 
 _ITERATIONS, _TRIAL_ITERATIONS = 24, 8
 _FIRST_DECAY = 1.0
@@ -62,12 +59,11 @@ class Values(Surrogate):
     def least_round(self) -> int:
         return max(super().least_round, flatten(self.networks[0].weights).size // 5)
 
-    @on_cpu_in_double()
     def most_unsure(
         self, u: np.ndarray, importance: np.ndarray, called: np.ndarray, count: int
     ) -> np.ndarray:
         """First those where only the envelope keeps the density down: it may cut through mass."""
-        free = [smooth_energies(net, inputs(net.whitening, u, np)) for net in self.networks]
+        free = [smooth_energies(net, inputs(net.whitening, u)) for net in self.networks]
         unwalled = tuple(net._replace(wall=None) for net in self.networks)
         held = self if self.networks[0].wall is None else replace(self, networks=unwalled)
         vetoed = np.nan_to_num(held.energy(u) - np.min(free, axis=0))
@@ -76,14 +72,17 @@ class Values(Surrogate):
         others = super().most_unsure(u, importance, np.vstack([called, u[suspects]]), count)
         return np.r_[suspects, others[~np.isin(others, suspects)]][:count]
 
+    @np.errstate(all="ignore")
     def energy(self, u: np.ndarray) -> np.ndarray:
-        return -np.logaddexp.reduce([-each(u)[0] for each in self._compiled])
+        return -np.logaddexp.reduce([-network_energy(net, u)[0] for net in self.networks])
 
+    @np.errstate(all="ignore")
     def gradient(self, u: np.ndarray) -> np.ndarray:
         if len(self.networks) == 1:
-            return self._compiled[0](u)[1]
-        energies, gradients = zip(*(each(u) for each in self._compiled), strict=True)
-        return np.einsum("kn,kni->ni", softmax(-np.array(energies), axis=0), gradients)
+            return network_energy(self.networks[0], u)[1]()
+        energies, gradients = zip(*(network_energy(net, u) for net in self.networks), strict=True)
+        shares = softmax(-np.array(energies), axis=0)
+        return np.einsum("kn,kni->ni", shares, [gradient() for gradient in gradients])
 
     def regrouped(self, geometry: Geometry, kept: Sequence[int]) -> Surrogate:
         networks, decays = (tuple(each[k] for k in kept) for each in (self.networks, self.decays))
@@ -93,14 +92,6 @@ class Values(Surrogate):
     def microseconds(self) -> float:
         return (8 + self.geometry.space.dim / 4) * len(self.networks)
 
-    @cached_property
-    def _compiled(self) -> list[Compiled]:
-        # At their largest size, so that growth does not compile them again.
-        largest, rng = sizes(len(self.networks[0].base))[-1], np.random.default_rng(0)
-        padded = [net._replace(weights=widen(net.weights, largest, rng)) for net in self.networks]
-        return [Compiled(SumOfSquares(net)) for net in padded]
-
-    @on_cpu_in_double()
     def fitted(self, data: Data, rng: np.random.Generator) -> Surrogate:
         if (
             not data.recent.any()
@@ -116,7 +107,7 @@ class Values(Surrogate):
         fringe = max(_FRINGE, data.relevance.fade - 2)  # wider for a heavy tail
         for k, (net, decay) in enumerate(zip(self.networks, self.decays, strict=True)):
             whitening, own = new.whitenings[k], owners == k
-            z = inputs(whitening, u, np)
+            z = inputs(whitening, u)
             distance = np.linalg.norm(z, axis=1)
             radius = 1.5 * distance[own & relevant].max(initial=np.sqrt(new.space.dim) + 3)
             starts = [rebase(net, old.transform, whitening, new.transform, rng)]
