@@ -17,6 +17,7 @@ from ..core.space import Space
 from ..geometry.modes import Geometry, Whitening
 
 _NEIGHBOURS = 4  # for each parameter, and for four more
+_STIFF = 2.5  # times the mode's metric. Leapfrog is unstable from 2, and chance gives up to 1.5
 
 
 class Metrics(NamedTuple):
@@ -34,18 +35,25 @@ class Metrics(NamedTuple):
         """A set with one for each mode; and one of about `local`, as far apart as can be."""
         space, rows = geometry.space, np.unique(u, axis=0, return_index=True)[1]
         rows = rows[np.isfinite(gradients[rows]).all(1)]
-        owners, wholes, parts = geometry.owners(u[rows]), [], []
+        owners, wholes, neighbourhoods, is_needed = geometry.owners(u[rows]), [], [], False
         for k, whitening in enumerate(geometry.whitenings):
             own = rows[owners == k]
             whitening, share = whitening.moved(space, u[own]), len(own) / max(len(rows), 1)
             scale = np.linalg.norm(whitening.root, axis=1)
-            wholes.append((share, whitening.centre, scale, *_metric(whitening, gradients[own])))
+            root, width = _metric(whitening, gradients[own])
+            wholes.append((share, whitening.centre, scale, root, width))
             z, count = space.offset(u[own], whitening.centre) / scale, math.ceil(local * share)
-            for near in _neighbourhoods(z, count, _NEIGHBOURS * (space.dim + 4)):
-                root, width = _metric(whitening.moved(space, u[own[near]]), gradients[own[near]])
-                # A trajectory that left the neighbourhood would be unstable again.
-                parts.append((share / count, u[own[near[0]]], scale, root, width / 2))
-        return tuple(cls._stacked(each) for each in (wholes, parts) if each)
+            found = [own[near] for near in _neighbourhoods(z, count, _NEIGHBOURS * (space.dim + 4))]
+            is_needed |= any(_stiffness(gradients[near] @ root) > _STIFF for near in found)
+            neighbourhoods += [(share / count, near, scale, whitening) for near in found]
+        if not is_needed:  # they would be the modes' own metrics, with noise
+            return (cls._stacked(wholes),)
+        parts = []
+        for share, near, scale, whitening in neighbourhoods:
+            root, width = _metric(whitening.moved(space, u[near]), gradients[near])
+            # A trajectory that left the neighbourhood would be unstable again.
+            parts.append((share, u[near[0]], scale, root, width / 2))
+        return cls._stacked(wholes), cls._stacked(parts)
 
     @classmethod
     def _stacked(cls, entries: list[tuple]) -> Metrics:
@@ -66,6 +74,12 @@ def _neighbourhoods(z: np.ndarray, count: int, size: int) -> list[np.ndarray]:
         found.append(np.argsort(distances)[:size])
         gaps = np.minimum(gaps, distances)
     return found
+
+
+def _stiffness(gradients: np.ndarray) -> float:
+    """The highest frequency of oscillation that the scatter of these gradients shows."""
+    scatter = np.nan_to_num(np.atleast_2d(np.cov(gradients.T, ddof=0)))
+    return float(np.sqrt(np.abs(np.linalg.eigvalsh(scatter)[-1])))
 
 
 def _metric(whitening: Whitening, gradients: np.ndarray) -> tuple[np.ndarray, float]:

@@ -61,7 +61,8 @@ def learn(state: Learning, context: Context, goal: Goal) -> Asking[Learning]:
         and not goal.is_out_of_calls(state, context)
     ):
         yield from context.parts.pursue(state.proposal, state.findings.noise, context)
-        return replace(state, outrun=0)
+        # At once, or else a far part of the ridge would pass for another mode.
+        return refitted(replace(state, outrun=0), context, goal)
     return state
 
 
