@@ -128,7 +128,8 @@ def failing(x):
 )
 def test_a_model_that_no_surrogate_can_follow(simulator, declared, cause):
     budget = 300 if declared else 130  # measuring the noise takes 50 calls
-    result = fit(simulator, approximate=True, noisy=declared, max_evals=budget, ess=100)
+    options = {"noisy": declared, "max_evals": budget, "multimodal": False}
+    result = fit(simulator, approximate=True, ess=100, **options)
     assert not result.converged, result.summary()
     assert cause in " ".join(result.reasons)
 

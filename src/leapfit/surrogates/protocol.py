@@ -108,6 +108,10 @@ class Surrogate(ABC):
             gaps = np.minimum(gaps, np.sum((z - z[best]) ** 2, axis=1))
         return np.array(chosen, dtype=int)
 
+    def unconfined(self) -> Surrogate:
+        """Without any envelope that keeps it near its calls: what it would extrapolate."""
+        return self
+
     def regrouped(self, geometry: Geometry, kept: Sequence[int]) -> Surrogate:
         """With fewer modes, to be refitted. Each is the one in `kept`, perhaps joined by others."""
         return replace(self, geometry=geometry)

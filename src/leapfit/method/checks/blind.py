@@ -1,4 +1,4 @@
-"""Draws of each mode's Gaussian, widened up to tenfold. They owe nothing to the learned energy.
+"""Draws of each mode's Gaussian, widened up to eightfold. They owe nothing to the learned energy.
 
 So they find a wide skirt under a narrow peak, and the foot of a mode that no fit has reached.
 """
@@ -25,6 +25,7 @@ class Blind(NamedTuple):
     u: np.ndarray
     log_shares: np.ndarray
     energies: np.ndarray
+    vetoed: np.ndarray  # the part of those that only an envelope adds
 
     @classmethod
     def plan(cls, proposal: Proposal, count: int, context: Context) -> Blind:
@@ -44,11 +45,12 @@ class Blind(NamedTuple):
             own + proposal.walk.mixture.log_density(pool)
         )
         log_shares = -energies - log_integral - wide.log_density(u) - math.log(max(count, 1))
-        return cls(u, np.where(uncut, log_shares, -np.inf), energies)
+        vetoed = np.fmax(energies - proposal.surrogate.unconfined().energy(u), 0)
+        return cls(u, np.where(uncut, log_shares, -np.inf), energies, vetoed)
 
     def judge(self, errors: Errors, settings: Settings) -> Finding:
         finding = missing_mass(self.log_shares, errors, settings)
-        far_above = errors.excess > 2 * settings.underrated + 2.5 * errors.scatter
+        far_above = errors.excess - self.vetoed > 2 * settings.underrated + 2.5 * errors.scatter
         if not far_above.any():
             return finding
         highest = np.where(far_above, errors.excess - self.energies, -np.inf).argmax()

@@ -44,10 +44,11 @@ class Tips(NamedTuple):
             softmax(proposal.hot(energies) - proposal.plain(energies))[order], axis=1
         )
         chosen = order[rows, np.sum(beyond < _TAIL_MASS, axis=1) * (rows % each > 0)]
-        tails = _Tails(surrogate, axes, along[rows, chosen])
-        u = proposal.walk.transition(
-            tails, proposal.plain, pool[chosen], context.rng, _MOVES / proposal.walk.moves
-        )
+        u, share = pool[chosen], _MOVES / proposal.walk.moves
+        # An envelope can cut a ridge off, and leave only places where the truth too has fallen.
+        for own, target in (rows % each > 0, surrogate), (rows % each == 0, surrogate.unconfined()):
+            tails = _Tails(target, axes[own], along[rows, chosen][own])
+            u[own] = proposal.walk.transition(tails, proposal.plain, u[own], context.rng, share)
         usual = np.median(surrogate.energy(proposal.pool[:64]))
         # A tail holds about its density times its distance, which in a long one falls slowly.
         low, middle, high = np.quantile(proposal.pool @ axes.T, [0.16, 0.5, 0.84], axis=0)
@@ -59,7 +60,7 @@ class Tips(NamedTuple):
             return Finding(LOST_RIDGE, 0.0, 0)
         allowed = settings.underrated + errors.scatter
         # Where the truth too has died away, a larger error changes as little mass.
-        goes_on = errors.excess / (
+        goes_on = np.minimum(errors.excess, 2 * allowed) / (
             allowed + np.maximum(self.depths - errors.excess - _RIDGE_DEPTH, 0)
         )
         # At a wall the ridge has ended.

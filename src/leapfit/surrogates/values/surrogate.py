@@ -84,6 +84,11 @@ class Values(Surrogate):
         shares = softmax(-np.array(energies), axis=0)
         return np.einsum("kn,kni->ni", shares, [gradient() for gradient in gradients])
 
+    def unconfined(self) -> Surrogate:
+        endless = {"reach": np.array(1e6), "steepness": np.zeros(())}
+        networks = (net._replace(support=net.support._replace(**endless)) for net in self.networks)
+        return replace(self, networks=tuple(networks))
+
     def regrouped(self, geometry: Geometry, kept: Sequence[int]) -> Surrogate:
         networks, decays = (tuple(each[k] for k in kept) for each in (self.networks, self.decays))
         return replace(self, geometry=geometry, networks=networks, decays=decays)  # type: ignore[arg-type]
