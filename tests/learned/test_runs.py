@@ -91,5 +91,5 @@ def test_a_program_in_a_toml_file_with_workers(tmp_path, monkeypatch):
         run = {{max_evals = 200, ess = 200, seed = 1, workers = 2}}
     """)
     with settings.using(BASE_ALONE):
-        assert main(["run", "random.toml"]) == 0
+        assert main(["sample", "random.toml"]) == 0
     assert is_near(leapfit.load("random.db"), DATA, NOISE, 100)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
+from scipy import special
 
 from ...core.calls import SEARCH
 from ...core.errors import ModelError
@@ -13,7 +14,7 @@ from ..start.guesses import describe_failure
 
 _REPEATS, _OTHERS, _MOST_FAILED = 12, 8, 60
 TRIAL_CALLS = _MOST_FAILED + _REPEATS  # at most
-_MOST_PER_COPY, _PROOF = 8.0, 20.0  # nats against chance: from one copy, and from all
+_MOST_PER_COPY, _PROOF = 12.0, 20.0  # nats against chance: from one copy, and from all
 
 _OWN_NUMBERS = (
     "Give the simulator an argument `rng`, and draw from that alone. A program gets its own seed "
@@ -82,11 +83,13 @@ def _evidence_of_copies(repeats: np.ndarray, others: np.ndarray) -> float:
     gaps = np.diff(np.sort(known, axis=0), axis=0)
     cells = np.where((known % 1 == 0).all(0), 1.0, np.where(gaps > 0, gaps, np.inf).min(0))
     by_grid = np.fmin(cells / (2 * repeats.std(0)), 1)
-    pairs, total = len(repeats) * (len(repeats) - 1) / 2, 0.0
+    total = 0.0
     for row, count in zip(rows[counts > 1], counts[counts > 1], strict=True):
         chances = np.maximum(by_grid, (np.sum(known == row, axis=0) - 1) / len(known))
         distinct = np.unique(row, return_index=True)[1]
-        surprise = -np.log(chances[distinct] + 1e-300).sum() - np.log(pairs)
+        surprise = -np.log(chances[distinct] + 1e-300).sum()
         if not (others == row).all(1).any():
-            total += (count - 1) * np.clip(surprise, 0, _MOST_PER_COPY)
-    return total
+            total += (count - 1) * min(surprise, _MOST_PER_COPY)
+    # Less the log of the number of ways to sort the calls into groups of these sizes.
+    orders = special.gammaln(np.r_[counts, np.bincount(counts)] + 1).sum()
+    return total - special.gammaln(len(repeats) + 1) + orders
