@@ -26,6 +26,7 @@ MECHANISMS = {
     "The pull to each start": ({"pull": 0}, "chain"),
     "The emulator's doubt": ({"doubt": 0}, "chain"),
     "The learned metric": ({"metric_iterations": 0}, "chain"),
+    "Warped inputs": ({"warps": False}, "channels"),
     "Hamiltonian moves": ({"hamiltonian_share": 0}, "chain"),
     "Local metrics": ({"local_metrics": 0}, "chain"),
     "Mixtures of many components": ({"most_components": 1}, "chain"),

@@ -63,6 +63,8 @@ class Settings:
     """How much of an emulator's own error is added to the noise."""
     metric_iterations: int = 12
     """Of the optimiser that learns an emulator's metric, in each round."""
+    warps: bool = True
+    """Whether an emulator's inputs may be exponentials, which turn a cliff into a slope."""
     straighten: bool = True
     """Whether networks and mixtures are fitted in coordinates that straighten a curved ridge."""
     worst_misfit: float = 1.5

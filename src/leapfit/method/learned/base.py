@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from ...surrogates.outputs.process import Kernel, Scales
+from ...surrogates.outputs.process import Kernel
+from ...surrogates.outputs.scales import Scales
 from .curvature import Curvature
 from .mean import Basis, Mean, noise_whitening, principal_directions
 from .networks import Ensemble, levelled

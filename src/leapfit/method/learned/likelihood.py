@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ...surrogates.outputs.process import Scales
+from ...surrogates.outputs.scales import Scales
 from .base import Base, Forecast, Simulations
 from .correction import energy, fit_correction
 from .networks import Ensemble, Layers, forward, train

@@ -19,7 +19,7 @@ from ...core.calls import CHECK, EMULATED, EXPLORE, REUSED, SEARCH
 from ...core.errors import ModelError
 from ...core.records import Report
 from ...problem.problem import DEFAULT_ESS
-from ...surrogates.outputs.process import Scales
+from ...surrogates.outputs.scales import Scales
 from ..context import Asking, Batch, Context
 from .bank import Bank, lend_outputs, simulated, worked
 from .base import Simulations

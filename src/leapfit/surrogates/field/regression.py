@@ -21,7 +21,8 @@ import numpy as np
 from scipy import linalg
 
 from ...problem.gaussian import Gaussian
-from ..outputs.process import Kernel, Process, Scales
+from ..outputs.process import Kernel, Process
+from ..outputs.scales import Scales
 from .features import CONTRASTS, PAIRS, Features, products, pull_back_products
 
 _MOST_TUNED = 800  # calls that the variances are learned on

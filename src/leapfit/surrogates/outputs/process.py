@@ -2,8 +2,8 @@
 
 The kernel is a rational quadratic, which mixes length scales, plus a linear trend. Its metric is a
 full matrix, so it finds the combinations of parameters that the outputs follow. Each parameter
-with a lower bound enters on a scale between linear and logarithmic. All of this, and the nuggets,
-are what make the outputs most probable.
+with a lower bound enters on a scale between linear and logarithmic, and each may be warped. All of
+this, and the nuggets, are what make the outputs most probable.
 """
 
 from __future__ import annotations
@@ -16,47 +16,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, optimize
 
+from .scales import Scales
+
 _JITTER = 1e-13  # of the diagonal
 _ROUGH = 0.1  # units of noise. Leapfrog does not mind such an error in its force
 _MOST_TUNED = 600  # calls that the hyperparameters are learned on
 _NEGLIGIBLE = np.array([0.03, 0.1])  # errors: in units of noise, and as a share of a call's misfit
 _LOWEST_LOGS, _HIGHEST_LOGS = np.array([-8.0, -30.0, -45.0]), np.array([10.0, 2.0, -2.0])
-
-
-class Scales(NamedTuple):
-    """From parameters to inputs: `log(x - low + offset)` with a slope of 1 at `centre`."""
-
-    centre: np.ndarray
-    room: np.ndarray  # from `centre` down to the lower bound; infinite if there is none
-    period: np.ndarray  # an angle enters by its sine and its cosine
-    whole: np.ndarray  # a whole number enters rounded, since the model sees it so
-    log_offsets: np.ndarray  # in units of `room`
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        length, wraps = self._length, np.isfinite(self.period)
-        gaps = np.where(self.whole, np.floor(x + 0.5), x) - self.centre
-        t = np.where(np.isfinite(length), length * np.log1p(gaps / length), gaps)
-        if not wraps.any():
-            return t
-        angles = 2 * np.pi * gaps[:, wraps] / self.period[wraps]
-        t[:, wraps] = np.sin(angles)
-        return np.hstack([t, np.cos(angles)])
-
-    def pull_back(self, x: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        """From slopes by the inputs to slopes by the parameters."""
-        gaps, wraps, dim = x - self.centre, np.isfinite(self.period), x.shape[1]
-        found = slopes[:, :dim] / (1 + gaps / self._length)
-        if wraps.any():
-            turn = 2 * np.pi / self.period[wraps]
-            angles = turn * gaps[:, wraps]
-            found[:, wraps] = turn * (
-                found[:, wraps] * np.cos(angles) - slopes[:, dim:] * np.sin(angles)
-            )
-        return found
-
-    @property
-    def _length(self) -> np.ndarray:
-        return self.room * (1 + np.exp(self.log_offsets))
 
 
 class Kernel(NamedTuple):
@@ -125,26 +91,26 @@ class Kernel(NamedTuple):
         lowest = np.clip(np.r_[-np.inf, negligible], _LOWEST_LOGS, _HIGHEST_LOGS)
         first = self.logs.clip(lowest, _HIGHEST_LOGS)
         # In these units, a step of one is about as bold in every hyperparameter.
-        units = np.r_[np.full(size * size, 0.5), 0.5, np.full(dim, 3.0), np.full(3, 3.0)]
+        units = np.r_[np.full(size * size, 0.5), 0.5, np.repeat([3.0, 6.0], dim), np.full(3, 3.0)]
 
         def at(flat: np.ndarray) -> tuple[Kernel, np.ndarray]:
-            change, size_, offsets, logs = np.split(flat * units, np.cumsum([size * size, 1, dim]))
-            stretch = np.exp(size_) * (np.eye(size) + change.reshape(size, size))
-            scales = self.scales._replace(
-                log_offsets=(self.scales.log_offsets + offsets).clip(-25, 4)
+            change, size_, shapes, logs = np.split(
+                flat * units, np.cumsum([size * size, 1, 2 * dim])
             )
+            stretch = np.exp(size_) * (np.eye(size) + change.reshape(size, size))
+            scales = self.scales.changed(*shapes.reshape(2, dim))
             logs = (first + logs).clip(lowest, _HIGHEST_LOGS)
             return Kernel(scales, self.metric @ stretch, self.whitening, logs), np.exp(size_)
 
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
             kernel, size_ = at(flat)
-            value, by_metric, by_offsets, by_logs = kernel._slopes(x, y, remoteness)
+            value, by_metric, by_shapes, by_logs = kernel._slopes(x, y, remoteness)
             by_change, by_size = (
                 size_ * self.metric.T @ by_metric,
                 np.sum(by_metric * kernel.metric),
             )
             by_logs *= (kernel.logs > lowest) | (by_logs < 0)
-            slopes = units * np.r_[by_change.ravel(), by_size, by_offsets, by_logs]
+            slopes = units * np.r_[by_change.ravel(), by_size, by_shapes, by_logs]
             return np.nan_to_num(value + flat @ flat, nan=1e30), np.nan_to_num(slopes + 2 * flat)
 
         options = {"maxiter": iterations, "maxfun": iterations + 3}
@@ -156,7 +122,7 @@ class Kernel(NamedTuple):
     def _slopes(
         self, x: np.ndarray, y: np.ndarray, remoteness: np.ndarray
     ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-        """The `surprise`, and its slopes by the metric, the offsets and the logs."""
+        """The `surprise`, and its slopes by the metric, the scales' shapes and the logs."""
         t, dim = self.scales(x), x.shape[1]
         factor = self.factor(t, remoteness)
         inverse = linalg.lapack.dpotri(factor, lower=True)[0]
@@ -168,13 +134,14 @@ class Kernel(NamedTuple):
         by_z, trend = pulls @ z - pulls.sum(1)[:, None] * z, self.trend(t)
         by_trend = by_gram @ trend
         by_t = by_z @ self.metric.T + np.exp(self.logs[0] / 2) * by_trend[:, :-1] @ self.whitening.T
-        moved = self.scales._replace(log_offsets=self.scales.log_offsets + 1e-4)(x)
+        moved = np.array([self.scales.changed(*step)(x) for step in 1e-4 * np.eye(2)])
+        by_shapes = 1e4 * np.sum(by_t * (moved - t), axis=1)[:, :dim].ravel()
         by_logs = np.r_[
             np.sum(by_trend * trend),
             np.exp(self.logs[1:]) * (np.diag(by_gram) @ np.c_[np.ones(len(x)), remoteness]),
         ]
         value = len(x) / 2 * np.log(squares) + np.log(np.diag(factor)).sum()
-        return value, t.T @ by_z, 1e4 * np.sum(by_t * (moved - t), axis=0)[:dim], by_logs / 2
+        return value, t.T @ by_z, by_shapes, by_logs / 2
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,8 @@ from scipy.spatial.distance import cdist
 
 from ...core.space import Space
 from .encoding import Encoding
-from .process import Kernel, Process, Scales
+from .process import Kernel, Process
+from .scales import Scales
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_NUMBERS = 800, 40, 15_000_000
 _NEIGHBOURS, _ITERATIONS = 24, 30

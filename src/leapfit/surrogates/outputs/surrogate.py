@@ -23,7 +23,8 @@ from ...geometry.modes import Geometry, Mode
 from ..protocol import Comparison, Data, Surrogate
 from .encoding import Encoding
 from .misfit import Misfit, noise_units
-from .process import Kernel, Process, Scales
+from .process import Kernel, Process
+from .scales import Scales
 
 _MOST_NUMBERS = 15_000_000  # of outputs in memory at once
 _CALLS_A_PARAMETER, _FEWEST_KEPT, _MOST_KEPT = 55, 300, 1_200
@@ -154,7 +155,7 @@ def _fit(
     near = remoteness <= max(2 * data.relevance.fade, np.sort(remoteness)[: len(slow) + 2][-1])
     near |= energy[rows] < data.relevance.reach
     typical = np.vstack([data.pool, x[near]])[:, slow]
-    kernels = Kernel.choices(typical, _scales(geometry, slow, whole, typical, earlier))
+    kernels = Kernel.choices(typical, _scales(geometry, slow, whole, typical, earlier, data))
     if earlier:
         kernels.append(kernels[0]._replace(metric=earlier.metric, logs=earlier.logs))
 
@@ -226,7 +227,7 @@ def _training_rows(
 
 def _scales(
     geometry: Geometry, slow: np.ndarray, whole: np.ndarray, typical: np.ndarray,
-    earlier: Kernel | None,
+    earlier: Kernel | None, data: Data,
 ) -> Scales:  # fmt: skip
     """They start as each prior's own scale, or on the scales that have been learned."""
     space, centre = geometry.space, np.median(typical, axis=0)
@@ -234,7 +235,9 @@ def _scales(
     own = np.log(np.where(geometry.transform.logarithmic[slow], space.low[slow] / room + 1e-10, 5))
     if earlier:  # the same offsets, in units of the new room
         own = earlier.scales.log_offsets + np.nan_to_num(np.log(earlier.scales.room / room))
-    return Scales(centre, room, space.period[slow], whole, own)
+    scales = Scales(centre, room, space.period[slow], whole, own)
+    warp = earlier.scales.warp if earlier else None
+    return scales.warped(typical, warp) if data.settings.warps else scales
 
 
 def _error_axes(process: Process, near: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
