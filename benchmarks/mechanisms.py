@@ -27,6 +27,7 @@ MECHANISMS = {
     "The emulator's doubt": ({"doubt": 0}, "chain"),
     "The learned metric": ({"metric_iterations": 0}, "chain"),
     "Warped inputs": ({"warps": False}, "channels"),
+    "Keeping the worst misses": ({"hard_share": 0}, "chain"),
     "Hamiltonian moves": ({"hamiltonian_share": 0}, "chain"),
     "Local metrics": ({"local_metrics": 0}, "chain"),
     "Mixtures of many components": ({"most_components": 1}, "chain"),

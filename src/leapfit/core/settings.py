@@ -65,6 +65,8 @@ class Settings:
     """Of the optimiser that learns an emulator's metric, in each round."""
     warps: bool = True
     """Whether an emulator's inputs may be exponentials, which turn a cliff into a slope."""
+    hard_share: float = 0.4
+    """Of the calls that an emulator can keep, for those that it has predicted worst."""
     straighten: bool = True
     """Whether networks and mixtures are fitted in coordinates that straighten a curved ridge."""
     worst_misfit: float = 1.5
