@@ -74,7 +74,7 @@ class Settings:
 
     # Walking
     hamiltonian_share: float = 0.5
-    """Of the moves, where draws of a mixture are seldom accepted."""
+    """Of the moves, at most."""
     local_metrics: int = 24
     """Besides one for each mode. They free the walkers in corners where a sheet has turned."""
     most_components: int = 32

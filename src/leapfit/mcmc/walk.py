@@ -29,6 +29,8 @@ _FEWEST_MOVES, _FEWEST_STEPS, _MOST_STEPS = 4, 8, 48
 _LOCAL_ACCEPTANCE, _LEAPFROG_ACCEPTANCE = 0.35, 0.8
 _MATCHED = 0.65  # the acceptance of fresh draws, from which a mixture needs no more work
 _ENERGY_COST = 5.0  # in gradients, with the mixture's own share of a move
+_SNAPSHOT_COST = 100.0  # in gradients, at most
+_LEAST_TIME, _PREFERENCE = 0.25, 3.0  # for leapfrog, which also frees walkers that a mixture misses
 
 
 class Target(Protocol):
@@ -51,6 +53,7 @@ class _Rates(NamedTuple):
     fresh: float
     local: float
     leapfrog: float
+    jumps: np.ndarray  # for each kind of move: the mean squared jump of its slowest coordinate
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +100,7 @@ class Walk:
             metrics = Metrics.fit(target.geometry, rows, gradients, settings.local_metrics)
             walk = walk or cls(mixture, metrics, hamiltonian=settings.hamiltonian_share)
             walk = replace(walk, mixture=mixture, metrics=metrics)
-            spacing = int(np.clip(walk.moves // 6, 2, 6))
+            spacing = int(np.clip(walk.moves // 6, 2, max(_SNAPSHOT_COST / walk._gradients, 6)))
             trail, rates = walk._run(target, tempering, u, spacing, _SNAPSHOTS, rng, tuning=True)
             u, trails = trail[-1], [*trails[-2:], trail]
             rows = np.reshape(trails, (-1, u.shape[1]))
@@ -129,9 +132,25 @@ class Walk:
     def _steps(self, metrics: Metrics) -> int:
         return int(np.clip(2.5 * metrics.width / self.step_size, _FEWEST_STEPS, _MOST_STEPS))
 
+    @property
+    def _mean_steps(self) -> float:
+        return sum(map(self._steps, self.metrics)) / len(self.metrics)
+
+    @property
+    def _gradients(self) -> float:
+        """The cost of an average move."""
+        return _ENERGY_COST + self.hamiltonian * self._mean_steps
+
     def _move_cost(self, target: Target) -> float:
-        steps = sum(map(self._steps, self.metrics)) / len(self.metrics)
-        return target.microseconds * (_ENERGY_COST + self.hamiltonian * steps)
+        return target.microseconds * self._gradients
+
+    def _hamiltonian_share(self, jumps: np.ndarray) -> float:
+        """Each kind of move gets time in proportion to how fast it moves the walkers."""
+        costs = _ENERGY_COST + np.array([0, self._mean_steps])
+        speeds = (jumps + 1e-9) / costs * [1, _PREFERENCE]
+        time = max(speeds[1] / speeds.sum(), _LEAST_TIME)
+        counts = np.array([1 - time, time]) / costs
+        return float(counts[1] / counts.sum())
 
     def _adapted(self, rates: _Rates, settings: Settings) -> Walk:
         # With uniform jitter, acceptance is about the share of step sizes that are stable.
@@ -142,7 +161,7 @@ class Walk:
             self,
             step=min(self.step * math.exp(3 * (rates.local - _LOCAL_ACCEPTANCE)), 1.0),
             step_size=float(np.clip(self.step_size * factor, 1e-4, 1.5)),
-            hamiltonian=settings.hamiltonian_share * max(1 - 1.5 * rates.fresh, 0.2),
+            hamiltonian=min(self._hamiltonian_share(rates.jumps), settings.hamiltonian_share),
             components=min(self.components * (1 if rates.fresh > _MATCHED else 4), 1_000),
         )
 
@@ -153,6 +172,8 @@ class Walk:
         """The places after every `moves` moves. While `tuning`, the kinds of move take turns."""
         u, trail, (taken, tried) = u.copy(), [], np.full((2, 3), 1e-9)
         energy, (z, parts) = tempering(target.energy(u)), self.mixture.standardise(u)
+        jumps, turns = np.zeros((2, u.shape[1])), np.full(2, 1e-9)
+        spreads = np.linalg.norm(target.geometry.whitenings[0].root, axis=1)
         for move in range(1, moves * snapshots + 1):
             turn = (move - 1) * self.hamiltonian % 1 if tuning else rng.random()
             if hamiltonian := turn < self.hamiltonian:
@@ -168,6 +189,10 @@ class Walk:
                 log_ratio += np.logaddexp.reduce(parts) - np.logaddexp.reduce(new_parts)
             new_energy = tempering(target.energy(proposed))
             moved = np.log(rng.random(len(u))) < log_ratio + energy - new_energy
+            if tuning:
+                gaps = target.geometry.space.offset(proposed[moved], u[moved]) / spreads
+                jumps[int(hamiltonian)] += np.minimum(gaps**2, 4).sum(0) / len(u)
+                turns[int(hamiltonian)] += 1
             u[moved], energy[moved] = proposed[moved], new_energy[moved]
             z[:, moved], parts[:, moved] = new_z[:, moved], new_parts[:, moved]
             if not hamiltonian:
@@ -175,7 +200,7 @@ class Walk:
                 tried[:2] += np.bincount(local, minlength=2)
             if move % moves == 0:
                 trail.append(u.copy())
-        return np.array(trail), _Rates(*(taken / tried).tolist())
+        return np.array(trail), _Rates._make([*(taken / tried).tolist(), jumps.min(1) / turns])
 
     def _redraw(
         self, z: np.ndarray, parts: np.ndarray, rng: np.random.Generator

@@ -90,11 +90,10 @@ class Paths:
         # A long walk is far cheaper for many rows at once. Every draw follows the posterior, so
         # those at fixed places in the last stretch of a chain can each begin a part of its path.
         chains, kept = state.draws.shape
-        parts = (
-            1 if halvings else int(np.clip(min(length, 2 * kept) // _SHORTEST_PART, 1, _MOST_PARTS))
-        )
-        places = kept - np.arange(1, parts) * (min(kept, length) // parts)
-        starts = np.column_stack([state.draws[:, places[::-1]], state.current]).ravel()
+        parts = 1 if halvings else int(np.clip(length // _SHORTEST_PART, 1, _MOST_PARTS))
+        earlier = state.draws if kept >= parts else np.tile(state.current[:, None], parts)
+        places = -np.arange(1, parts) * (min(earlier.shape[1], length) // parts)
+        starts = np.column_stack([earlier[:, places[::-1]], state.current]).ravel()
         moved = yield from take_path(context, starts, move, length // parts, SAMPLING, halvings)
         draws, proposals, ends = (each.reshape(chains, -1) for each in moved)
         return Moved(draws, proposals, ends[:, -1])
