@@ -20,6 +20,7 @@ MECHANISMS = {
     "Screened starts": ({"screened_draws": 1}, "beats"),
     "Giving up slow fits": ({"patience": math.inf}, "beats"),
     "Crossed starts": ({"crossover": 0}, "beats"),
+    "Exchanged components": ({"exchanges": False}, "lifetimes"),
     "Steps off plateaus": ({"plateaus": False}, "channels"),
     "The test of the residuals": ({"residual_test": False}, "chain"),
     "Scattered draws": ({"scattered_draws": 0}, "needle"),

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from sampler.truth import assert_evidence, normal, sample, z_score
 from scipy import special, stats
 
 import leapfit
+from leapfit.core.settings import Settings, using
 from leapfit.likelihoods import Normal
 
 TIMES = np.sort(np.random.default_rng(0).uniform(0, 6, 25))
@@ -56,6 +58,30 @@ def test_eight_equal_modes_in_a_cube():
     assert result.converged
     assert "Found 8 modes" in result.summary()
     assert_evidence(result, 3 * math.log(2 * 0.3 * math.sqrt(2 * math.pi) / 12))
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2, 3, 4, 5], [0, 3, 1, 4, 2, 5]])
+def test_components_that_trade_places_are_found_by_one_fit(order):
+    times, sizes_and_rates = np.geomspace(0.02, 20, 30), np.argsort(order)
+
+    def light(x):
+        sizes, rates = x[sizes_and_rates].reshape(2, 3)
+        return np.log(np.exp(-np.outer(times, rates)) @ sizes)
+
+    def orders_met(settings):
+        bounds = np.repeat([(0.1, 9), (0.05, 20)], 3, axis=0)[order]
+        with using(replace(settings, agreeing_fits=0, thorough_fits=0, scattered_draws=0)):
+            sampler = leapfit.Sampler(truth, bounds=bounds, log_prob=likelihood, seed=0)
+        while not hasattr(sampler._run.state, "proposal"):
+            for request in sampler.ask():
+                sampler.tell(request.id, light(request.point))
+                if likelihood(request.point, light(request.point)) > 0:
+                    yield tuple(request.point[sizes_and_rates[3:]].argsort())
+
+    truth = np.array([1, 2, 3, 0.1, 1, 10])[order]
+    likelihood = Normal(light(truth), sd=0.01)
+    assert len({*orders_met(Settings())}) == 6
+    assert len({*orders_met(Settings(exchanges=False))}) == 1
 
 
 def squared(x):

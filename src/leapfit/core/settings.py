@@ -27,11 +27,11 @@ class Settings:
     """Where fits end at several heights. A basin of an eighth of the prior is seldom missed."""
     residual_test: bool = True
     """Whether fewer fits will do, where the best leaves no pattern in the data."""
-    screened_draws: int = 6
-    """A fit starts at the best of so many draws of the prior."""
+    screened_draws: int = 2
+    """A fit starts at the best of so many draws of the prior. More would favour dull plateaus."""
     scattered_draws: int = 80
     """For each parameter, where the residuals cannot be tested. Fits start at the oddest."""
-    pull: float = 0.5
+    pull: float = 0.1
     """Of the prior's precision: a spring to each fit's start, which spreads fits over plateaus."""
     patience: float = 6.0
     """A fit is given up if it would need more such gains as its last, to catch up with the best."""
@@ -39,6 +39,8 @@ class Settings:
     """Whether a fit that stalls tries one long step, the way that its faintest slopes point."""
     crossover: float = 0.5
     """The share of later fits that keep part of the best point, and draw the rest afresh."""
+    exchanges: bool = True
+    """Whether single calls test if components of the model can trade places."""
     most_modes: int = 12
     """More usually means a symmetry that the user can break."""
     worthless_mode: float = 12.0

@@ -19,6 +19,7 @@ from ...geometry.modes import Mode, Whitening
 from ...geometry.transform import Transform
 from ..context import Asking, Batch, Climb, Context, together
 from .guesses import rough_scale
+from .symmetry import mirror_images
 from .tally import Tally
 
 _LANES, _PRIOR_DRAWS = 32, 512
@@ -81,6 +82,8 @@ class Search:
         while len(draws) > 1 and self.tally.poor is None and passes < min(len(self.worthy), 3):
             yield from self._from_unexplained(self._prior_draws(guess))
             passes += 1
+        if len(draws) > 1 and self.modes and context.settings.exchanges:
+            yield from self._from_images()
         self._update_tally()
         self.tally = self.tally._replace(spent=context.calls.n_evals - self._began)
 
@@ -186,6 +189,18 @@ class Search:
                 yield from together(
                     [self._fit(id, s, 0.0, budget) for id, s in zip(chosen, scales, strict=True)]
                 )
+
+    def _from_images(self) -> Asking[None]:
+        """Fit from the best mode's mirror images, whatever is left of the search's budget."""
+        context, transform, best = self.context, self.transform, self.worthy[0]
+        x = self._space.wrap(transform.constrain(best.centre))
+        ids = yield from mirror_images(x, context.settings.most_modes, context)
+        x = context.calls.points[ids := ids[np.isfinite(context.values(ids))]]
+        ids = ids[[not self._holding(u, best.value) for u in transform.unconstrain(x)]]
+        budget = min(context.parts.optimiser.cost, context.calls_left / 2 / max(len(ids), 1))
+        scales = [self._rough_scale(context.calls.points[id]) for id in ids]
+        fits = (self._fit(id, s, 0.0, budget, True) for id, s in zip(ids, scales, strict=True))
+        yield from together(list(fits))
 
     def _gaussian(self, mode: Mode, x: np.ndarray) -> np.ndarray:
         """The log-density of a mode's Gaussian, in coordinates that leave the bounds in place."""
