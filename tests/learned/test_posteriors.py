@@ -99,6 +99,14 @@ def test_extinctions_are_set_apart_and_one_cloud_is_not():
     assert Divide.find(outputs[spreads], weights[spreads], observed, 30) is None
 
 
+def test_extinctions_are_set_apart_from_outbreaks_of_every_size():
+    rng = np.random.default_rng(0)
+    sizes = rng.normal(9, 3, 600).clip(3.5) ** 2 * (rng.random(600) < 0.7)
+    outputs = rng.poisson(np.outer(sizes, [1, 4, 2]) + 0.1).astype(float)
+    divide = Divide.find(outputs, np.ones(600), np.array([80.0, 320, 160]), 30)
+    assert (divide(outputs) == (sizes > 0)).all()
+
+
 def test_curved_noise_is_straightened_and_gaussian_noise_is_left():
     z, weights = np.random.default_rng(0).normal(size=(500, 3)) * [3, 2, 0.1], np.ones(500)
     curved = z + np.outer(z[:, 0] ** 2 / 20, [0, 0, 1])

@@ -14,9 +14,8 @@ import numpy as np
 from .summaries import Summaries
 
 _AXES = 3  # principal ones, along which a gap is looked for
-_BAND = 0.15  # either side of the cut, as a share of the distance between the two groups
-_EMPTY = 0.12  # the band's rows over the smaller group's. One Gaussian gives 0.38, a uniform 0.3
-_FEWEST = 5  # rows beyond a gap
+_BAND = 0.1  # either side of the cut, as a share of the distance between the two groups
+_EMPTY = 0.08  # the band's rows over the smaller group's. One Gaussian gives 0.25, a uniform 0.2
 
 
 class Divide(NamedTuple):
@@ -47,13 +46,15 @@ class Divide(NamedTuple):
 
 
 def _gap(places: np.ndarray, weights: np.ndarray) -> float | None:
-    """The middle between the two groups of least variance, if few rows lie there."""
+    """The emptiest place between the two groups of least variance, if few rows lie there."""
     order = np.argsort(places)
     below, sums = np.cumsum(weights[order]), np.cumsum((weights * places)[order])
     above = np.maximum(below[-1] - below, 1e-9)
     low, high = sums / below, (sums[-1] - sums) / above
     i = np.argmax((below * above * (high - low) ** 2)[:-1])
-    cut, smaller = (low[i] + high[i]) / 2, min(below[i], above[i])
-    between = weights @ (np.abs(places - cut) <= _BAND * (high[i] - low[i]))
-    is_gap = smaller >= _FEWEST and between < _EMPTY * smaller and high[i] > low[i] + 1e-6
-    return float(cut) if is_gap else None
+    cuts = np.linspace(low[i], high[i], 21)[:, None]
+    between = (np.abs(places - cuts) <= _BAND * (high[i] - low[i])) @ weights
+    smaller = np.minimum((places < cuts) @ weights, (places > cuts) @ weights)
+    fullness = (between + 1) / np.maximum(smaller, 1)
+    is_gap = fullness.min() < _EMPTY and high[i] > low[i] + 1e-6
+    return float(np.median(cuts[fullness == fullness.min()])) if is_gap else None
