@@ -18,6 +18,7 @@ from ...surrogates.protocol import Comparison
 from ..context import Asking, Batch, Climb, Context
 
 _MOST_STEPS, _MOST_NUMBERS = 300, 2_000_000
+_BROYDEN_STEPS = 12  # between two Jacobians at most, and two more for each parameter
 _WIDEST = 3.0  # rough lengths: a direction that the data leave flat is given this width
 _SHORTEST_DIFFERENCE, _LONGEST_DIFFERENCE = 1e-9, 0.01  # rough lengths
 _DAMPINGS = np.r_[2.0 ** -np.arange(0, 6, 0.5), 4.0 ** -np.arange(3, 14)]
@@ -130,6 +131,7 @@ def gauss_newton(comparison: Comparison, context: Context, climb: Climb) -> Aski
                 return None
             model = yield from _differenced(model, steps)
             measured_at, failures, budget = model.value, 0, budget - len(slow)
+            stale_at = budget - _BROYDEN_STEPS - 2 * len(slow)
         local = expand(model.objective, model.u, climb.scale / 10, steps)
         steps, is_fresh = local.steps, model.value == measured_at
         root, aims = _steps(local, slow, climb.scale, radius)
@@ -156,7 +158,8 @@ def gauss_newton(comparison: Comparison, context: Context, climb: Climb) -> Aski
         elif gain < promises[best] / 10:
             # The first failure has taught the model how the valley curves, so it gets another try.
             failures, radius = failures + 1, lengths[best] / (1.2 if not failures else 3)
-        due = failures > 1 and not is_fresh
+        # A fit that crawls along a valley must be judged now and then too.
+        due = (failures > 1 and not is_fresh) or budget < stale_at
     value = model.value + float(model.spring(model.u))
     x = context.problem.space.wrap(transform.constrain(model.u[None]))
     if len(slow) < len(model.u):  # so that the best fast parameters have a row
