@@ -26,6 +26,7 @@ MECHANISMS = {
     "Scattered draws": ({"scattered_draws": 0}, "needle"),
     "The pull to each start": ({"pull": 0}, "chain"),
     "The emulator's doubt": ({"doubt": 0}, "chain"),
+    "Caution after setbacks": ({"caution": 0}, "receptors"),
     "The learned metric": ({"metric_iterations": 0}, "chain"),
     "Warped inputs": ({"warps": False}, "channels"),
     "Keeping the worst misses": ({"hard_share": 0}, "chain"),

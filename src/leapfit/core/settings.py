@@ -63,6 +63,8 @@ class Settings:
     """Below it a few weights decide every mean, so the evidence and the checks say little."""
     doubt: float = 1.0
     """How much of an emulator's own error is added to the noise."""
+    caution: float = 2.0
+    """Nats for each factor of e in an emulator's variance, once its draws keep proving hopeless."""
     metric_iterations: int = 12
     """Of the optimiser that learns an emulator's metric, in each round."""
     warps: bool = True

@@ -117,6 +117,11 @@ class Surrogate(ABC):
         return replace(self, geometry=geometry)
 
     @property
+    def is_cautious(self) -> bool:
+        """Whether it is narrowed on purpose for now, so that no check may pass it."""
+        return False
+
+    @property
     def microseconds(self) -> float:
         """The nominal time of one row's gradient, among a few."""
         return 12.0

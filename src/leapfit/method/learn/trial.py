@@ -34,6 +34,7 @@ def put_on_trial(state: Learning, size: int, context: Context, goal: Goal) -> As
     more = int(np.clip(MEASURING_CALLS - draws, 0, context.calls_left))
     tips = (context.parts.tips or Tips.plan)(proposal, context)
     complete = len(tips.u) <= context.calls_left - more and draws + more >= MEASURING_CALLS
+    complete &= not proposal.surrogate.is_cautious
     x = proposal.draw(more, context.rng)
     ids, last = yield from make_checks(proposal, [tips] * complete, x, ids, noise, context)
     trial = _measured(state, Trial(np.r_[trial.ids, ids], 0, 0, 0, found + last, complete), context)

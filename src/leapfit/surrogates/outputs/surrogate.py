@@ -6,7 +6,8 @@ only there, so nothing has to be learned about them.
 
 The emulator's own error is added to the noise. So the density is wider where the emulator is
 unsure, calls go wherever the data might yet fit, and that region shrinks from outside, as in
-history matching.
+history matching. Where that region is too vast to shrink, trial after trial finds its draws
+hopeless. The emulator then turns *cautious*: it shuns what it does not know, until it does better.
 """
 
 from __future__ import annotations
@@ -29,6 +30,7 @@ from .scales import Scales
 _MOST_NUMBERS = 15_000_000  # of outputs in memory at once
 _CALLS_A_PARAMETER, _FEWEST_KEPT, _MOST_KEPT = 55, 300, 1_200
 _MOST_REVIEWED, _FADING = 4_000, 0.8  # calls; and the share of a miss that outlasts a round
+_HOPELESS, _GOOD, _FORGIVEN = 0.1, 0.4, 2  # acceptances; and the setbacks that any start has
 _TESTED = 48  # calls that the encodings are compared on
 _RULED_OUT = 50.0  # nats. Exactness needs some density wherever the true one may have any
 
@@ -46,6 +48,9 @@ class Emulator(Surrogate):
     envelope: np.ndarray  # (2, d): the middle and half the width of where the density may be high
     barred: np.ndarray  # inputs that it takes for good ones, though their calls were hopeless
     misses: dict[int, float]  # in nats, of the calls that it or those before it predicted worst
+    known_variance: float  # of the process, among the good calls
+    setbacks: int = 0  # hopeless trials, less later good ones. Having had no trial counts as one
+    caution: float = 0.0  # nats for each factor of e in the variance
 
     @classmethod
     def begin(
@@ -57,16 +62,21 @@ class Emulator(Surrogate):
     def fitted(self, data: Data, rng: np.random.Generator) -> Surrogate:
         geometry = self.geometry.refitted(data.pool, rng)
         kernel, misses = self.process.kernel, self._misses(data)
-        return _fit(
+        found = _fit(
             geometry, self.comparison, self.slow, kernel.scales.whole, data, kernel, misses, rng
         )
+        change = int(data.acceptance < _HOPELESS) - int(data.acceptance > _GOOD)
+        setbacks = max(self.setbacks + change, 0)
+        caution = data.settings.caution * (2.0 ** min(max(setbacks - _FORGIVEN, 0), 5) - 1)
+        return replace(found, setbacks=setbacks, caution=caution)
 
     def energy(self, u: np.ndarray) -> np.ndarray:
         geometry, energy = self.geometry, np.full(len(u), np.inf)
         x = geometry.constrain(u)
         inside = geometry.transform.interior(x)
         u, x = u[inside], x[inside]
-        moved, paid = self.misfit.averaged(*self._emulated(u, x))
+        gaps, codes, variance = self._emulated(u, x)
+        moved, paid = self.misfit.averaged(gaps, codes, variance[:, None] * self.errors)
         found = paid - _objective(geometry, self.comparison, self.encoding, u, moved)
         found = np.where(
             np.isfinite(found), np.maximum(found, self.floor), _RULED_OUT + 2 * u.shape[1]
@@ -74,6 +84,7 @@ class Emulator(Surrogate):
         beyond = np.maximum(
             np.abs(geometry.space.offset(u, self.envelope[0])) / self.envelope[1] - 1, 0
         )
+        found += self.caution * np.log1p(variance / self.known_variance)
         energy[inside] = found + self._wall(x) + np.sum((10 * beyond) ** 2, axis=1)
         return np.where(np.isnan(energy), np.inf, energy)
 
@@ -89,6 +100,7 @@ class Emulator(Surrogate):
     def doubt(self, u: np.ndarray) -> np.ndarray:
         gaps, codes, variance = self._emulated(u, self.geometry.constrain(u))
         pull, precision = self.misfit.pull(gaps, codes)
+        variance = variance[:, None] * self.errors
         return np.sqrt(np.sum(variance * pull**2 + (variance * precision) ** 2 / 2, axis=1))
 
     def outputs(self, x: np.ndarray) -> np.ndarray:
@@ -101,6 +113,10 @@ class Emulator(Surrogate):
         return self.process.most_informative(x, np.sqrt(importance), count)
 
     @property
+    def is_cautious(self) -> bool:
+        return self.caution > 0
+
+    @property
     def microseconds(self) -> float:
         return 10 + len(self.process.inputs) / 80 + len(self.encoding.mean) / 500
 
@@ -109,10 +125,10 @@ class Emulator(Surrogate):
         return 8 * len(self.slow) + 16
 
     def _emulated(self, u: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The gaps from the misfit's centre, the codes, and their variance."""
+        """The gaps from the misfit's centre, the codes, and the process's variance."""
         codes, variance = self.process.predict(x[:, self.slow])
         gaps = self.geometry.space.offset(u, self.misfit.centre)
-        return gaps, codes, variance[:, None] * self.errors
+        return gaps, codes, variance
 
     def _misses(self, data: Data) -> dict[int, float]:
         """A call that it has learned is no longer missed, so earlier misses fade only slowly."""
@@ -215,6 +231,7 @@ def _fit(
         geometry=geometry, comparison=comparison, slow=slow, process=process.rotated(axes),
         encoding=encoding, errors=data.settings.doubt * errors,
         usual_variance=float(usual_variance),
+        known_variance=float(np.median(process.left_out()[1][near])),
         misfit=Misfit.fit(objective, geometry, centre, spanned, fast, len(errors)),
         envelope=np.array([centre + (gaps.min(0) + gaps.max(0)) / 2, np.ptp(gaps, axis=0)]),
         floor=min(float(energy.min()), data.relevance.top) - 2 * data.settings.floor_depth,
