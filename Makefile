@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-TWO_CORES := -n 2 --dist loadfile --no-loadscope-reorder
+# A third worker fills the time that the others spend waiting for disks, servers and timeouts.
+TWO_CORES := -n 3 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-floors lint docs tutorials papers bench
 

@@ -35,6 +35,7 @@ class Trial(NamedTuple):
     blocked: float  # the share that had none
     checks: tuple[Finding, ...]
     complete: bool  # every check was made
+    overrating: float = 0.0  # the median of log q - log p at its draws
 
     @property
     def passed(self) -> bool:

@@ -48,6 +48,7 @@ class Data(NamedTuple):
     settings: Settings
     is_final: bool  # its own draws will be the answer, with no true call to reject them
     acceptance: float = 0.0  # of its latest draws, as independent proposals
+    overrating: float = 0.0  # the median of log q - log p at those
 
     def typical(self, geometry: Geometry) -> np.ndarray:
         """The recent points of high density."""

@@ -121,6 +121,7 @@ def gather(
         calls.points[ids], context.values(ids), np.where(reused[ids], findings.trust, 1.0), recent,
         ids, calls.outputs, relevance, pool, findings.noise, trial.blocked if trial else 0.0,
         context.settings, not goal.is_exact, trial.acceptance if trial else 0.0,
+        trial.overrating if trial else 0.0,
     )  # fmt: skip
 
 

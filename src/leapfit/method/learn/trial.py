@@ -71,6 +71,7 @@ def _measured(state: Learning, trial: Trial, context: Context) -> Trial:
     return trial._replace(
         acceptance=_acceptance(errors, state.findings.noise),
         error=float(finite.std(ddof=1)) if len(finite) > 1 else math.inf,
+        overrating=-float(np.median(finite)) if len(finite) else 0.0,
         blocked=1 - len(finite) / len(trial.ids),
     )
 

@@ -28,8 +28,8 @@ class Tally(NamedTuple):
 
     @property
     def is_hard(self) -> bool:
-        """Whether most fits fall short, or the best is poor."""
-        return self._success < 0.3 or bool(self.poor)
+        """Whether the best fit is poor; or, where that cannot be told, most fits fall short."""
+        return self._success < 0.3 if self.poor is None else self.poor
 
     def ended(self, height: float, vote: float) -> Tally:
         return self._replace(heights=(*self.heights, height), votes=(*self.votes, vote))

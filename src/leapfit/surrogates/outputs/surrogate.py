@@ -30,7 +30,6 @@ from .scales import Scales
 _MOST_NUMBERS = 15_000_000  # of outputs in memory at once
 _CALLS_A_PARAMETER, _FEWEST_KEPT, _MOST_KEPT = 55, 300, 1_200
 _MOST_REVIEWED, _FADING = 4_000, 0.8  # calls; and the share of a miss that outlasts a round
-_HOPELESS, _GOOD, _FORGIVEN = 0.1, 0.4, 2  # acceptances; and the setbacks that any start has
 _TESTED = 48  # calls that the encodings are compared on
 _RULED_OUT = 50.0  # nats. Exactness needs some density wherever the true one may have any
 
@@ -49,7 +48,7 @@ class Emulator(Surrogate):
     barred: np.ndarray  # inputs that it takes for good ones, though their calls were hopeless
     misses: dict[int, float]  # in nats, of the calls that it or those before it predicted worst
     known_variance: float  # of the process, among the good calls
-    setbacks: int = 0  # hopeless trials, less later good ones. Having had no trial counts as one
+    setbacks: int = 0  # hopeless trials, less later good ones
     caution: float = 0.0  # nats for each factor of e in the variance
 
     @classmethod
@@ -65,9 +64,10 @@ class Emulator(Surrogate):
         found = _fit(
             geometry, self.comparison, self.slow, kernel.scales.whole, data, kernel, misses, rng
         )
-        change = int(data.acceptance < _HOPELESS) - int(data.acceptance > _GOOD)
-        setbacks = max(self.setbacks + change, 0)
-        caution = data.settings.caution * (2.0 ** min(max(setbacks - _FORGIVEN, 0), 5) - 1)
+        limit = data.settings.underrated
+        change = int(data.overrating > 2 * limit) - int(data.overrating < limit / 2)
+        setbacks = int(np.clip(self.setbacks + change, 0, 5))
+        caution = data.settings.caution * (2.0**setbacks - 1)
         return replace(found, setbacks=setbacks, caution=caution)
 
     def energy(self, u: np.ndarray) -> np.ndarray:
