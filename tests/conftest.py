@@ -30,7 +30,8 @@ _SLOW_FOLDERS = ["sampler", "simulator", "manual", "fit", "kernel", "priors", "b
 
 def pytest_collection_modifyitems(items):
     ranks = {folder: i for i, folder in enumerate(_SLOW_FOLDERS)}
-    items.sort(key=lambda item: ranks.get(item.path.parent.name, len(ranks)))
+    ranks |= {"test_density.py": -1}  # it fits the models that other files share
+    items.sort(key=lambda item: ranks.get(item.path.name, ranks.get(item.path.parent.name, 99)))
 
 
 @pytest.fixture

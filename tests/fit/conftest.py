@@ -1,5 +1,6 @@
 """Fitted models that several tests share, since each costs seconds."""
 
+import pickle
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -28,7 +29,24 @@ def _unoptimised():
 
 
 @pytest.fixture(scope="session")
-def modes():
+def fit_once(tmp_path_factory, worker_id):
+    """`leapfit.fit`, unless another worker has saved the model of that name."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder if worker_id == "master" else folder.parent
+
+    def fit(name, *arguments, **options):
+        if (file := folder / f"{name}.pickle").exists():
+            return pickle.loads(file.read_bytes())
+        model = leapfit.fit(*arguments, **options, seed=0, progress=False)
+        file.with_suffix(f".{worker_id}").write_bytes(pickle.dumps(model))
+        file.with_suffix(f".{worker_id}").replace(file)
+        return model
+
+    return fit
+
+
+@pytest.fixture(scope="session")
+def modes(fit_once):
     """A DataFrame in wild units: a square and a far Gaussian, weighted to shares of 3 to 1."""
     units = np.array([1e25, 1e-12])
 
@@ -45,12 +63,12 @@ def modes():
 
     rows = pd.DataFrame(draw(np.random.default_rng(0), 6000, 0.5), columns=["mass", "length"])
     weights = np.where(rows.mass < 3e25, 3, 1)
-    model = leapfit.fit(rows, weights=weights, seed=0, progress=False)
+    model = fit_once("modes", rows, weights=weights)
     return SimpleNamespace(model=model, draw=draw, log_pdf=log_pdf, units=units)
 
 
 @pytest.fixture(scope="session")
-def cylinder():
+def cylinder(fit_once):
     """A fraction that piles up at its bound, and an hour that follows it across midnight."""
 
     def draw(rng, count):
@@ -63,7 +81,7 @@ def cylinder():
 
     rows = draw(np.random.default_rng(0), 1500)
     rows[0, 0] = 0
-    model = leapfit.fit(rows, [(0, 1), (0, 24)], [1], seed=0, progress=False)
+    model = fit_once("cylinder", rows, [(0, 1), (0, 24)], [1])
     return SimpleNamespace(model=model, draw=draw, log_pdf=log_pdf)
 
 

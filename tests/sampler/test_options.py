@@ -82,7 +82,7 @@ def test_a_blind_check_that_meets_a_second_mode_says_so():
     def log_prob(x):
         return np.logaddexp(normal(x), normal((x - [9, 0]) / [0.7, 4]) - 1)
 
-    result = sample(log_prob, [0, 0], ess=math.inf, max_evals=20_000)
+    result = sample(log_prob, [0, 0], ess=math.inf, max_evals=4_000)
     assert "Found 2 modes" in result.summary()
     assert abs(z_score(result.draws[..., 0] > 5, 2.8 / (2.8 + math.e))) < 4
 
@@ -96,11 +96,23 @@ def earlier():
     return sample(curved, [3, 0], multimodal=False)
 
 
+@pytest.mark.parametrize("seed", [0, 2])
+def test_an_arm_that_the_envelope_cuts_off_is_found_before_any_draw(seed):
+    result = sample(curved, [3, 0], args=(0.2,), multimodal=False, seed=seed)
+    assert_exact(result, [0.2, 0.52], [1, math.sqrt(0.5 + 0.04 + 1 / 16)])
+    assert (result.calls()["stage"] == "sampling").sum() < 800
+
+
 def test_a_warm_start_saves_calls(earlier):
     options = {"args": (0.2,), "multimodal": False}
-    cold, warm = (sample(curved, [3, 0], warm_start=w, **options) for w in (None, earlier))
-    assert_exact(warm, [0.2, 0.52], [1, math.sqrt(0.5 + 0.04 + 1 / 16)])
-    assert warm.n_evals - warm.log_prob.size < 0.6 * (cold.n_evals - cold.log_prob.size)
+    spent = np.zeros(2)
+    for seed in range(3):
+        cold, warm = (
+            sample(curved, [3, 0], warm_start=w, seed=seed, **options) for w in (None, earlier)
+        )
+        assert_exact(warm, [0.2, 0.52], [1, math.sqrt(0.5 + 0.04 + 1 / 16)])
+        spent += [each.n_evals - each.log_prob.size for each in (cold, warm)]
+    assert spent[1] < 0.6 * spent[0]
 
 
 @pytest.mark.parametrize(("centre", "width"), [(30, 1), (0, 5), (0.5, 0.1)])

@@ -50,7 +50,8 @@ def _draw(state: Sampling | Approximation, context: Context, goal: Goal) -> Aski
 
 
 def _look_further(state: Learning, context: Context, goal: Goal) -> Asking[Learning]:
-    if context.parts.begin or goal.is_out_of_calls(state, context):
+    is_misleading = state.proposal.surrogate.is_cautious  # it underrates every far call
+    if context.parts.begin or is_misleading or goal.is_out_of_calls(state, context):
         return state
     findings, transform, modes = yield from look_further(state, goal.search_share(context), context)
     if not modes:

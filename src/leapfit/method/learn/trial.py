@@ -9,12 +9,14 @@ import numpy as np
 from scipy import stats
 
 from ...core.settings import MEASURING_CALLS
+from ...geometry.modes import Whitening
 from ..checks.making import make_checks, routine_checks
 from ..checks.protocol import LOST_RIDGE
 from ..checks.tips import Tips
 from ..context import Asking, Context
 from ..goal import Goal
 from ..state import Learning, Trial
+from .proposal import Proposal
 
 _THIN = 20.0  # a ridge's length over its width
 
@@ -50,16 +52,24 @@ def _with_ridges(state: Learning, trial: Trial, context: Context, goal: Goal) ->
         return trial
     *others, tips = trial.checks
     if tips.passed:
-        geometry = state.proposal.geometry
         # The few calls of approximate draws may leave a thin ridge at a slant that no tip can see.
-        is_thin = max(each.slenderness.max() for each in geometry.whitenings) > _THIN
-        is_unsure = geometry.transform.ridge_axis is not None or (is_thin and not goal.is_exact)
+        is_thin = not goal.is_exact and _slenderness(state.proposal) > _THIN
+        is_unsure = state.proposal.geometry.transform.ridge_axis is not None or is_thin
     else:
         is_unsure = tips.code == LOST_RIDGE and state.outrun + 1 >= context.settings.stubborn_rounds
     if not (is_unsure and all(each.passed for each in others)):
         return trial
     followed = yield from context.parts.pursue(state.proposal, state.findings.noise, context)
     return trial._replace(checks=(*others, followed if followed.calls else tips))
+
+
+def _slenderness(proposal: Proposal) -> float:
+    """Of its thinnest mode, before any straightening, which would hide it."""
+    geometry, whitenings = proposal.geometry, proposal.geometry.whitenings
+    if geometry.transform.straightening:
+        bent = geometry.transform.straightening.bend(proposal.pool)
+        whitenings = (Whitening.fit(geometry.space, bent),)
+    return max(each.slenderness.max() for each in whitenings)
 
 
 def _measured(state: Learning, trial: Trial, context: Context) -> Trial:

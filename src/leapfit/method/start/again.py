@@ -65,7 +65,8 @@ def _suspects(state: Learning, best: int, context: Context) -> np.ndarray:
     checks = trial.checks if trial and tries > 0 else ()
     found = [each.suspect for each in checks if each.suspect is not None]
     # While the surrogate fails nearby too, it is underrated everywhere, and that points to no mode.
-    is_alone = state.outrun > 1 and all(each.passed or each.suspect is not None for each in checks)
+    is_settled = state.outrun > 1 or bool(trial and trial.error < settings.approximate_error)
+    is_alone = is_settled and all(each.passed or each.suspect is not None for each in checks)
     return np.array(found[: bool(trial and trial.complete) or is_alone], dtype=int)
 
 

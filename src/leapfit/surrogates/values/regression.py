@@ -20,6 +20,7 @@ _ACCURATE = 0.01  # nats: closer than acceptance needs, to follow ridges past th
 _MOST_DECAY = 20.0  # decay shrinks the weights, which asks for more decay: stop that spiral
 _WALL_UNITS, _WALL_DECAY = 16, 0.2
 _MOST_WEIGHTS = 2_400
+_FREE_STRETCH = 256  # entries, beyond which each is held more firmly
 
 
 class Size(NamedTuple):
@@ -115,7 +116,10 @@ def fit_values(
             slope**2 * np.sum(weights / softness, 0),
         )
 
-    decayed = flatten(Weights(*map(np.ones_like, net.weights))._replace(level=1e-6))
+    ones = Weights(*map(np.ones_like, net.weights))
+    # Many small entries make a large stretch, and an ill-determined one can lose a direction.
+    stretch = ones.stretch * max(ones.stretch.size / _FREE_STRETCH, 1) ** 2
+    decayed = flatten(ones._replace(level=1e-6, stretch=stretch))
     model = partial(smooth_energy, base=net.base, radius=net.radius, z=z.T.copy())
     count = weight.sum()
     weights, total, determined = minimise(

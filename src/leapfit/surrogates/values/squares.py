@@ -19,6 +19,7 @@ from ...geometry.modes import Whitening
 
 # Held any closer to the data, the network could not follow a curved ridge beyond them.
 _FREE_REIN = 3
+LENIENCE = 2.0  # in the log-odds of a wall
 
 
 class Weights(NamedTuple):
@@ -190,14 +191,14 @@ def network_energy(net: Network, u: np.ndarray) -> tuple[np.ndarray, Callable[[]
         # Lenient: a call wasted behind a wall costs less than a sliver missed in front of it.
         # The classifier is sure of itself even where it has no data, so its penalty grows slowly.
         logit, wall_slopes = wall_logit(net.wall, net.radius, z)
-        penalty = np.logaddexp(0, logit - 2) / net.firmness
+        penalty = np.logaddexp(0, logit - LENIENCE) / net.firmness
         energy += net.firmness * np.log1p(penalty)
 
     def gradient() -> np.ndarray:
         slopes = expit(2 * (smooth - floor)) * smooth_slopes().by_inputs
         slopes += 2 * (8 + len(z)) * (1 - 1 / distance) / support.reach**2 * gaps
         if net.wall is not None:
-            slopes += expit(logit - 2) / (1 + penalty) * wall_slopes().by_inputs
+            slopes += expit(logit - LENIENCE) / (1 + penalty) * wall_slopes().by_inputs
         ends = 2 * support.steepness * past[:, None] * support.along[:-1]
         return _pull_back_inputs(net.whitening, u, slopes.T) + ends
 

@@ -25,11 +25,12 @@ from .regression import (
     smooth_energies,
     widen,
 )
-from .squares import Network, Support, inputs, network_energy
+from .squares import LENIENCE, Network, Support, inputs, network_energy
 
 _ITERATIONS, _TRIAL_ITERATIONS = 24, 8
 _FIRST_DECAY = 1.0
 _ANCHORS, _BOLDEST = 64, 2.2
+_BOLD_RADII = 6.0  # about as far as blind checks go
 _GOOD_FIT = 0.1  # nats. A network that fits its own data worse than this may grow
 _FRINGE = 3.0  # nats past the bulk: little mass, but on a curved ridge much of the variance
 _WALL_SHARE = 0.02  # of the proposals. Fewer behind a wall are not worth a classifier
@@ -86,7 +87,10 @@ class Values(Surrogate):
 
     def unconfined(self) -> Surrogate:
         endless = {"reach": np.array(1e6), "steepness": np.zeros(())}
-        networks = (net._replace(support=net.support._replace(**endless)) for net in self.networks)
+        networks = (
+            net._replace(support=net.support._replace(**endless), radius=_BOLD_RADII * net.radius)
+            for net in self.networks
+        )
         return replace(self, networks=tuple(networks))
 
     def regrouped(self, geometry: Geometry, kept: Sequence[int]) -> Surrogate:
@@ -247,5 +251,5 @@ def _with_wall(
 def _strict(net: Network) -> Network:
     """With a steep wall, as no call rejects approximate draws. A steeper one would cut off mass."""
     assert net.wall is not None
-    wall = net.wall._replace(head=4 * net.wall.head, level=4 * net.wall.level)
+    wall = net.wall._replace(head=4 * net.wall.head, level=4 * net.wall.level + LENIENCE)
     return net._replace(wall=wall, firmness=np.array(len(net.base) + 2.0))

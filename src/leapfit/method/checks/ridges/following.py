@@ -22,7 +22,7 @@ from .continuation import follow, slice_cost
 
 _MOST_RIDGES, _FEWEST_STEPS, _MOST_STEPS = 4, 3, 80
 _SAME_TIP = 1 / 3  # of their outermost calls, which two ends of one ridge's tip have in common
-_FRINGE = 1.0  # nats above the dense calls' median energy, within which a ridge still holds mass
+_FRINGE = 3.5  # nats above the dense calls' median energy, within which a ridge still holds mass
 _NOTHING = Finding(GOES_ON, 0.0, 0)
 
 
