@@ -184,11 +184,7 @@ class Search:
             residuals[order] -= ndimage.median_filter(residuals[order], _NEIGHBOURS)
             chosen, ids = np.split(ids[np.argsort(-residuals)], [_UNEXPLAINED])
             if self.calls_left > context.parts.optimiser.cost:
-                budget = self.calls_left / 2
-                scales = map(self._rough_scale, context.calls.points[chosen])
-                yield from together(
-                    [self._fit(id, s, 0.0, budget) for id, s in zip(chosen, scales, strict=True)]
-                )
+                yield from self._fit_each(chosen, self.calls_left / 2)
 
     def _from_images(self) -> Asking[None]:
         """Fit from the best mode's mirror images, whatever is left of the search's budget."""
@@ -198,9 +194,14 @@ class Search:
         x = context.calls.points[ids := ids[np.isfinite(context.values(ids))]]
         ids = ids[[not self._holding(u, best.value) for u in transform.unconstrain(x)]]
         budget = min(context.parts.optimiser.cost, context.calls_left / 2 / max(len(ids), 1))
-        scales = [self._rough_scale(context.calls.points[id]) for id in ids]
-        fits = (self._fit(id, s, 0.0, budget, True) for id, s in zip(ids, scales, strict=True))
-        yield from together(list(fits))
+        yield from self._fit_each(ids, budget, is_kept=True)
+
+    def _fit_each(self, ids: np.ndarray, budget: float, is_kept: bool = False) -> Asking[None]:
+        """From these calls side by side, with no pull."""
+        scales = map(self._rough_scale, self.context.calls.points[ids])
+        yield from together(
+            [self._fit(id, s, 0.0, budget, is_kept) for id, s in zip(ids, scales, strict=True)]
+        )
 
     def _gaussian(self, mode: Mode, x: np.ndarray) -> np.ndarray:
         """The log-density of a mode's Gaussian, in coordinates that leave the bounds in place."""

@@ -213,7 +213,8 @@ def _fit(
     if iterations := data.settings.metric_iterations * (1 if earlier else 2):
         kernel = kernel.tuned(x[:, slow], codes, remoteness, iterations)
     process = Process.fit(kernel, x[:, slow], codes, remoteness)
-    errors, axes = _error_axes(process, near)
+    left_out, variances = (each[near] for each in process.left_out())
+    errors, axes = _error_axes(left_out, variances)
     encoding = encoding.rebased(origin, axes.T @ units)
     objective = partial(_objective, geometry, comparison, encoding)
     spanned = np.vstack([pool, geometry.unconstrain(x[near])])
@@ -225,13 +226,13 @@ def _fit(
     # The pool is of the last emulator, and may lie in holes that the latest calls have closed.
     usual_variance = min(
         np.median(process.predict(data.pool[::4, slow])[1]),
-        np.quantile(process.left_out()[1][near], 0.9),
+        np.quantile(variances, 0.9),
     )
     emulator = Emulator(
         geometry=geometry, comparison=comparison, slow=slow, process=process.rotated(axes),
         encoding=encoding, errors=data.settings.doubt * errors,
         usual_variance=float(usual_variance),
-        known_variance=float(np.median(process.left_out()[1][near])),
+        known_variance=float(np.median(variances)),
         misfit=Misfit.fit(objective, geometry, centre, spanned, fast, len(errors)),
         envelope=np.array([centre + (gaps.min(0) + gaps.max(0)) / 2, np.ptp(gaps, axis=0)]),
         floor=min(float(energy.min()), data.relevance.top) - 2 * data.settings.floor_depth,
@@ -283,10 +284,9 @@ def _scales(
     return scales.warped(typical, warp) if data.settings.warps else scales
 
 
-def _error_axes(process: Process, near: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _error_axes(misses: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The principal variances and axes of the errors, over the variance that the process states."""
-    misses, variances = process.left_out()
-    misses = (misses / np.sqrt(variances)[:, None])[near]
+    misses = misses / np.sqrt(variances)[:, None]
     norms = np.linalg.norm(misses, axis=1) + 1e-300
     misses *= np.minimum(np.quantile(norms, 0.95) / norms, 1)[:, None]
     errors, axes = np.linalg.eigh(misses.T @ misses / len(misses))
