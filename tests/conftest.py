@@ -1,4 +1,5 @@
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -13,6 +14,11 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("XLA_FLAGS", "--xla_cpu_multi_thread_eigen=false")  # each worker has one core
+# A run's last bits decide where its next calls go. So a seed gives the same run on another machine
+# only if both use the same instructions, and these are the widest that all current x86-64 have.
+if platform.machine() == "x86_64":
+    os.environ.setdefault("OPENBLAS_CORETYPE", "Haswell")
+    os.environ.setdefault("NPY_ENABLE_CPU_FEATURES", "X86_V3")
 os.environ.setdefault("MPLBACKEND", "agg")
 # A shell starts a background job with Ctrl-C ignored, and the tests that send it would hang.
 signal.signal(signal.SIGINT, signal.default_int_handler)

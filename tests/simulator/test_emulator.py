@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from simulator.cases import BOUNDS, DATA, GUESS, NOISE, decay
+from simulator.cases import BOUNDS, DATA, GUESS, NOISE, TIMES, decay, fit
 
 import leapfit
 from leapfit.likelihoods import Normal
@@ -40,27 +40,33 @@ def test_a_warp_turns_the_cliffs_of_logarithmic_rates_into_slopes():
     assert error(plain.warped(x, None)) < error(plain) / 10
 
 
-def test_an_emulator_that_overrates_its_draws_turns_cautious_and_cannot_pass(monkeypatch):
-    gather, seen = learning.gather, []
+def test_after_hopeless_trials_the_walkers_stay_near_good_calls_and_no_check_passes(monkeypatch):
+    put_on_trial, seen = learning.put_on_trial, []
 
-    def misinformed(*arguments):
-        return gather(*arguments)._replace(overrating=99.0 * (len(seen) < 3))
-
-    def watched(state, *arguments):
+    def misinformed(state, *arguments):
         trial = yield from put_on_trial(state, *arguments)
-        seen.append((state.proposal.surrogate, trial.passed))
-        return trial
+        seen.append((state.proposal.setbacks, state.proposal.walk.moves, trial.passed))
+        return trial._replace(overrating=99.0, complete=False) if len(seen) <= 3 else trial
 
-    put_on_trial = learning.put_on_trial
-    monkeypatch.setattr(learning, "gather", misinformed)
-    monkeypatch.setattr(learning, "put_on_trial", watched)
-    result = leapfit.sample(
-        Normal(DATA, NOISE), GUESS, simulator=decay, bounds=BOUNDS, multimodal=False, ess=100,
-        seed=1, progress=False,
-    )  # fmt: skip
+    monkeypatch.setattr(learning, "put_on_trial", misinformed)
+    result = fit(multimodal=False, ess=100)
     assert result.converged
-    assert [each.setbacks for each, _ in seen[:6]] == [1, 2, 3, 2, 1, 0]
-    assert not any(passed for _, passed in seen[:5])
-    cautious, points = seen[2][0], np.array([result.draws[0, 0], [4, 2]])
-    near, far = replace(cautious, caution=0).log_density(points) - cautious.log_density(points)
-    assert 0 < near < far
+    setbacks, moves, passed = np.transpose(seen)
+    assert list(setbacks[:6]) == [0, 1, 2, 2, 1, 0]
+    assert moves[1:5].max() < moves[5]
+    assert not passed[1:5].any()
+
+
+def test_doubt_promises_no_better_fit_than_the_model_can_give():
+    """Free outputs would fit these data far better than any decay does."""
+    data = DATA + 6 * NOISE * np.sin(3 * TIMES)
+    sampler = leapfit.Sampler(GUESS, log_prob=Normal(data, NOISE), bounds=BOUNDS, seed=1)
+    while not hasattr(sampler._run.state, "proposal"):
+        for request in sampler.ask():
+            sampler.tell(request.id, decay(request.point))
+    emulator = sampler._run.state.proposal.surrogate
+    unsure = replace(emulator, errors=emulator.errors + 1e4 / emulator.usual_variance)
+    best = sampler._run.state.proposal.pool
+    assert (unsure.energy(best) > emulator.energy(best)).all()
+    unfloored = replace(unsure, floor=-np.inf)  # the control
+    assert (unfloored.energy(best) < emulator.energy(best) - 20).all()

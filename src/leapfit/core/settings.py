@@ -19,6 +19,8 @@ class Settings:
     # The search
     search_share: float = 0.45
     """Of the budget. A mode is of no use without calls left to explore around it."""
+    deferred_share: float = 0.5
+    """Of that, which waits until learning has passed, if the fewest agreeing fits can do without."""
     agreeing_fits: int = 10
     """Fits that should reach the posterior. The odds of missing one of two modes are then 2**-9."""
     fewest_agreeing: int = 5
@@ -61,10 +63,10 @@ class Settings:
     """Of the budget. After it there are draws, even if the verdict must doubt them."""
     poorest_acceptance: float = 0.15
     """Below it a few weights decide every mean, so the evidence and the checks say little."""
+    most_setbacks: int = 2
+    """Hopeless rounds that are remembered. Walkers stay near good calls for as many good rounds."""
     doubt: float = 1.0
     """How much of an emulator's own error is added to the noise."""
-    caution: float = 2.0
-    """Nats for each factor of e in an emulator's variance, once its draws keep proving hopeless."""
     metric_iterations: int = 12
     """Of the optimiser that learns an emulator's metric, in each round."""
     warps: bool = True
@@ -73,6 +75,10 @@ class Settings:
     """Of the calls that an emulator can keep, for those that it has predicted worst."""
     straighten: bool = True
     """Whether networks and mixtures are fitted in coordinates that straighten a curved ridge."""
+    flat_frames: bool = True
+    """Whether networks may take parameters on their priors' scales, where bounds cut the posterior."""
+    least_fading: float = 0.25
+    """How little a hopeless value is discounted, while a network's draws are mostly such."""
     worst_misfit: float = 1.5
     """Nats that a linear correction may leave in a warm start's values."""
 

@@ -69,12 +69,14 @@ class Transform:
         return self.straightening.straighten(v) if self.straightening else v
 
     @np.errstate(invalid="ignore")  # in the forms that an infinite bound leaves unused
-    def constrain(self, u: np.ndarray) -> np.ndarray:
-        v = self.straightening.bend(u) if self.straightening else u
-        under, over = self.low - v, v - self.high
+    def bounded(self, v: np.ndarray) -> np.ndarray:
+        """The second step alone, backwards: from the whole line to within the bounds."""
         # Only a softplus's excess over its asymptote is computed, so that nothing cancels.
-        excess = np.log1p(np.exp(-np.abs([under, over]) / self.bend))
-        s = np.clip(v, self.low, self.high) + self.bend * (excess[0] - excess[1])
+        excess = np.log1p(np.exp(-np.abs([self.low - v, v - self.high]) / self.bend))
+        return np.clip(v, self.low, self.high) + self.bend * (excess[0] - excess[1])
+
+    def constrain(self, u: np.ndarray) -> np.ndarray:
+        s = self.bounded(self.straightening.bend(u) if self.straightening else u)
         # Models are often singular on a bound. What rounds to one goes past it, and costs no call.
         s = np.where(s <= self.low, np.nextafter(self.low, -np.inf), s)
         return self.unscaled(np.where(s >= self.high, np.nextafter(self.high, np.inf), s))
@@ -88,6 +90,10 @@ class Transform:
         """Whether each point is strictly within the bounds, and so has a `u`."""
         s = self.scaled(x)
         return np.asarray(((s > self.low) & (s < self.high)).all(-1))
+
+    def is_clear(self, s: np.ndarray) -> np.ndarray:
+        """For each parameter, whether the scaled points `s` keep off its bounds."""
+        return np.minimum(s - self.low, self.high - s).min(0) > s.std(0) / 4
 
     def curbed(self, start: np.ndarray, u: np.ndarray) -> np.ndarray:
         """The points `u`, held to at most 50 times nearer a bound than `start` or the bend is.
@@ -126,8 +132,8 @@ class Transform:
             trials = trials[:1]
         elif straighten:
             # How Gaussian a curved ridge looks says little of how well it would straighten.
-            clear = np.minimum(s - self.low, self.high - s).min(0) > s.std(0) / 4
-            trials += [replace(plain, bend=np.where(clear, together[0].bend, trials[1].bend))]
+            bend = np.where(self.is_clear(s), together[0].bend, trials[1].bend)
+            trials += [replace(plain, bend=bend)]
             trials += together[1:] * bool(self.straightening)
         order = self.straightening.order if self.straightening else np.flatnonzero(~space.periodic)
         least = min(_PAIR_GAIN * space.dim**2, _STRONG_CURVE)
@@ -137,7 +143,8 @@ class Transform:
             if found and found.gain - _TERM_COST * found.terms > least:
                 trials[i], order = replace(each, straightening=found), found.order
         best = max(trials, key=lambda each: each._merit(x))
-        if best._merit(x) <= self._merit(x) + LEAST_GAIN:
+        may_stay = straighten or not self.straightening
+        if may_stay and best._merit(x) <= self._merit(x) + LEAST_GAIN:
             return self
         if best.straightening is None or best.ridge_axis is None:
             return best

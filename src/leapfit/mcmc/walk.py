@@ -25,7 +25,7 @@ from .mixing import moves_to_forget
 from .tempering import Tempering
 
 WALKERS, _SNAPSHOTS, _MOST_PASSES = 256, 5, 6
-_FEWEST_MOVES, _FEWEST_STEPS, _MOST_STEPS = 4, 8, 48
+_SHORT_WALK, _FEWEST_MOVES, _FEWEST_STEPS, _MOST_STEPS = 3, 4, 8, 48
 _LOCAL_ACCEPTANCE, _LEAPFROG_ACCEPTANCE = 0.35, 0.8
 _MATCHED = 0.65  # the acceptance of fresh draws, from which a mixture needs no more work
 _ENERGY_COST = 5.0  # in gradients, with the mixture's own share of a move
@@ -82,6 +82,7 @@ class Walk:
         """Walk and refit until the walkers `u` stop spreading. Also gives their last snapshots.
 
         The mixture covers the `anchors` too, or else a stretch that the walkers leave is lost.
+        With no `passes`, the walkers take only a few moves, and so do later transitions.
         """
         walk, trails = earlier, list[np.ndarray]()
         rows, slopes = u, tempering.usual_slope * np.ones(len(u))
@@ -101,10 +102,13 @@ class Walk:
             walk = walk or cls(mixture, metrics, hamiltonian=settings.hamiltonian_share)
             walk = replace(walk, mixture=mixture, metrics=metrics)
             spacing = int(np.clip(walk.moves // 6, 2, max(_SNAPSHOT_COST / walk._gradients, 6)))
+            spacing = spacing if passes else _SHORT_WALK
             trail, rates = walk._run(target, tempering, u, spacing, _SNAPSHOTS, rng, tuning=True)
             u, trails = trail[-1], [*trails[-2:], trail]
             rows = np.reshape(trails, (-1, u.shape[1]))
             walk = walk._adapted(rates, settings)
+            if not passes:
+                return replace(walk, moves=_SHORT_WALK), trail
             needed = moves_to_forget(
                 trail, target.geometry.whitenings[0], spacing, settings.correlation
             )
@@ -113,7 +117,8 @@ class Walk:
             has_settled = abs(entropy - walk.entropy) < 0.2 * math.sqrt(u.shape[1])
             walk = replace(walk, moves=max(min(needed, affordable), _FEWEST_MOVES), entropy=entropy)
             passes -= 2 * (rates.fresh > _MATCHED) * (passes > 2)
-            if done >= passes and has_settled:
+            # A first walk only shows the way to better coordinates.
+            if done >= passes and (has_settled or (earlier is None and done > passes)):
                 break
         assert walk is not None
         return walk, trail
@@ -144,10 +149,10 @@ class Walk:
     def _move_cost(self, target: Target) -> float:
         return target.microseconds * self._gradients
 
-    def _hamiltonian_share(self, jumps: np.ndarray) -> float:
+    def _hamiltonian_share(self, rates: _Rates) -> float:
         """Each kind of move gets time in proportion to how fast it moves the walkers."""
         costs = _ENERGY_COST + np.array([0, self._mean_steps])
-        speeds = (jumps + 1e-9) / costs * [1, _PREFERENCE]
+        speeds = (rates.jumps + 1e-9) / costs * [1, _PREFERENCE * (rates.fresh <= _MATCHED)]
         time = max(speeds[1] / speeds.sum(), _LEAST_TIME)
         counts = np.array([1 - time, time]) / costs
         return float(counts[1] / counts.sum())
@@ -161,7 +166,7 @@ class Walk:
             self,
             step=min(self.step * math.exp(3 * (rates.local - _LOCAL_ACCEPTANCE)), 1.0),
             step_size=float(np.clip(self.step_size * factor, 1e-4, 1.5)),
-            hamiltonian=min(self._hamiltonian_share(rates.jumps), settings.hamiltonian_share),
+            hamiltonian=min(self._hamiltonian_share(rates), settings.hamiltonian_share),
             components=min(self.components * (1 if rates.fresh > _MATCHED else 4), 1_000),
         )
 

@@ -40,7 +40,7 @@ def choose_parts(
     if surrogate is not None and problem.space.dim > MAX_PARAMETERS:
         raise too_many(problem.space.dim, "surrogate is given")
     count = len(problem.costly)
-    each = 80 if problem.noisy else 40  # noise calls for central differences
+    each = 80 if problem.noisy else 50  # noise calls for central differences
     optimiser = Optimiser(quasi_newton, each * problem.space.dim, randomised=False)
     borrow = earlier and partial(borrow_values, earlier)
     if problem.noisy:  # the mean outputs of a random simulator say little of its mean likelihood

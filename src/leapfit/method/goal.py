@@ -27,8 +27,8 @@ class Goal(Protocol):
     def is_met(self, state: Learning, trial: Trial, context: Context) -> bool:
         """Whether a surrogate with the errors of this trial is not worth another round."""
 
-    def is_out_of_calls(self, state: Learning, context: Context) -> bool:
-        """Whether learning must end, however poor the surrogate."""
+    def spare_calls(self, state: Learning, context: Context) -> float:
+        """Those that its last stage will not need. With none, learning must end."""
 
     def begin(self, state: Learning, context: Context) -> Asking[State | None]:
         """The first state of its last stage. None if there is nowhere to start."""

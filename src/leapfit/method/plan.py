@@ -50,10 +50,9 @@ def _draw(state: Sampling | Approximation, context: Context, goal: Goal) -> Aski
 
 
 def _look_further(state: Learning, context: Context, goal: Goal) -> Asking[Learning]:
-    is_misleading = state.proposal.surrogate.is_cautious  # it underrates every far call
-    if context.parts.begin or is_misleading or goal.is_out_of_calls(state, context):
+    if context.parts.begin or state.proposal.setbacks or goal.spare_calls(state, context) <= 0:
         return state
-    findings, transform, modes = yield from look_further(state, goal.search_share(context), context)
+    findings, transform, modes = yield from look_further(state, goal, context)
     if not modes:
         return replace(state, findings=findings)
     # It keeps its beginning, or else one new mode after another would leave no calls for draws.

@@ -48,7 +48,6 @@ class Data(NamedTuple):
     settings: Settings
     is_final: bool  # its own draws will be the answer, with no true call to reject them
     acceptance: float = 0.0  # of its latest draws, as independent proposals
-    overrating: float = 0.0  # the median of log q - log p at those
 
     def typical(self, geometry: Geometry) -> np.ndarray:
         """The recent points of high density."""
@@ -116,11 +115,6 @@ class Surrogate(ABC):
     def regrouped(self, geometry: Geometry, kept: Sequence[int]) -> Surrogate:
         """With fewer modes, to be refitted. Each is the one in `kept`, perhaps joined by others."""
         return replace(self, geometry=geometry)
-
-    @property
-    def is_cautious(self) -> bool:
-        """Whether it is narrowed on purpose for now, so that no check may pass it."""
-        return False
 
     @property
     def microseconds(self) -> float:

@@ -39,7 +39,7 @@ class Approximate:
         size = max(least, int(context.settings.round_growth * state.spent))
         spare = context.calls_left - _last_round(context)
         if spare < least / 2:  # with fewer routine checks, if that leaves room for the tips
-            size = int(np.clip(MEASURING_CALLS // 2 + 2 * spare, 2, MEASURING_CALLS // 2))
+            size = max(MEASURING_CALLS // 2 + min(spare, 2 * spare), 2)
             return min(size, context.calls_left)
         return spare if spare < 1.5 * size else size
 
@@ -47,8 +47,8 @@ class Approximate:
         limit = context.settings.approximate_error
         return trial.error < max(limit, 1.3 * state.findings.noise) and trial.blocked < limit**2
 
-    def is_out_of_calls(self, state: Learning, context: Context) -> bool:
-        return context.calls_left <= _last_round(context) - MEASURING_CALLS // 4
+    def spare_calls(self, state: Learning, context: Context) -> float:
+        return context.calls_left - _last_round(context) + MEASURING_CALLS // 4
 
     def begin(self, state: Learning, context: Context) -> Asking[State | None]:
         """From the very surrogate whose error was measured. If none was, from the best there is."""

@@ -21,6 +21,7 @@ from .evidence import log_evidence, log_normaliser
 
 _BURN_IN_RESIDUE = 0.1  # the chance that a chain has not yet left its start, when it is over
 _MOST_PARTS, _SHORTEST_PART = 4, 15
+_SLOWEST = 4.0
 
 
 class Moved(NamedTuple):
@@ -36,8 +37,8 @@ class Chains(Protocol):
 
     def advance(self, state: Sampling, length: int, context: Context) -> Asking[Moved]: ...
 
-    def log_weights(self, state: Sampling, context: Context) -> np.ndarray:
-        """log p - log q of the proposals so far, if they are draws of some `q`. Or else none."""
+    def heaviest(self, state: Sampling, context: Context) -> float:
+        """The log of the largest weight p / q of a draw, over the usual. 0 if there is no `q`."""
 
     def report(self, found: Report, state: Sampling, context: Context) -> Report: ...
 
@@ -86,7 +87,8 @@ class Paths:
         halvings = next((count for count in (3, 2, 1) if 2**count <= affordable), 0)
         if not trial or trial.acceptance < 0.5 or state.learning.findings.noise > 0.3:
             halvings = min(halvings, 1)
-        move = proposal.move(self.tempering, context.rng, 0.5 if halvings > 1 else 1)
+        share = (0.5 if halvings > 1 else 1) * _slowness(state, context)
+        move = proposal.move(self.tempering, context.rng, share)
         # A long walk is far cheaper for many rows at once. Every draw follows the posterior, so
         # those at fixed places in the last stretch of a chain can each begin a part of its path.
         chains, kept = state.draws.shape
@@ -98,19 +100,33 @@ class Paths:
         draws, proposals, ends = (each.reshape(chains, -1) for each in moved)
         return Moved(draws, proposals, ends[:, -1])
 
-    def log_weights(self, state: Sampling, context: Context) -> np.ndarray:
-        ids = state.proposals.ravel()
-        x, values = context.calls.points[ids], context.values(ids)
-        return state.learning.proposal.log_weights(x, values, self.tempering).reshape(
-            state.proposals.shape
-        )
+    def heaviest(self, state: Sampling, context: Context) -> float:
+        proposed = np.sort(self._log_weights(state.proposals, state, context), None)
+        usual = np.logaddexp.reduce(proposed[:-1]) - math.log(len(proposed))
+        return float(self._log_weights(np.unique(state.draws), state, context).max() - usual)
 
     def report(self, found: Report, state: Sampling, context: Context) -> Report:
-        evidence, error = log_evidence(self.normaliser, self.log_weights(state, context))
+        log_weights = self._log_weights(state.proposals, state, context)
+        evidence, error = log_evidence(self.normaliser, log_weights)
         return replace(found, log_evidence=evidence, log_evidence_error=error)
 
     def log_density(self, proposal: Proposal) -> Callable[[np.ndarray], np.ndarray]:
         return proposal.surrogate.log_density
+
+    def _log_weights(self, ids: np.ndarray, state: Sampling, context: Context) -> np.ndarray:
+        x, values = context.calls.points[ids.ravel()], context.values(ids.ravel())
+        return state.learning.proposal.log_weights(x, values, self.tempering).reshape(ids.shape)
+
+
+def _slowness(state: Sampling, context: Context) -> float:
+    """How much longer transitions must be, if the draws so far fall far short of their acceptance.
+
+    The few walkers that tune a walk may all have missed a corner in which it is slow.
+    """
+    proposal, trial = state.learning.proposal, state.learning.trial
+    expected = state.draws.size / proposal.calls_a_draw(trial.acceptance if trial else 0)
+    most = context.settings.longest_transition / proposal.walk.microseconds(proposal.surrogate)
+    return max(min(expected / (2 * context.ess + 1), most, _SLOWEST), 1)
 
 
 def take_path(

@@ -36,7 +36,7 @@ class Exact:
 
     def round_size(self, state: Learning, context: Context) -> int:
         """The last round is cut short, so that it leaves the draws their share."""
-        spare = max(_spare_calls(state, context), state.proposal.surrogate.least_round)
+        spare = max(self.spare_calls(state, context), state.proposal.surrogate.least_round)
         return int(min(_usual_round(state, context), spare, (context.calls_left + 1) // 2))
 
     def is_met(self, state: Learning, trial: Trial, context: Context) -> bool:
@@ -53,8 +53,10 @@ class Exact:
         saved *= self.proposes and state.proposal.surrogate.improves
         return saved < max(_usual_round(state, context), 2 * MEASURING_CALLS)
 
-    def is_out_of_calls(self, state: Learning, context: Context) -> bool:
-        return _spare_calls(state, context) <= 0
+    def spare_calls(self, state: Learning, context: Context) -> float:
+        reserve = (1 - context.settings.warm_up_share) * (context.budget - state.began)
+        acceptance = state.trial.acceptance if state.trial else 0
+        return context.calls_left - min(reserve, 2 * _sampling_calls(state, acceptance, context))
 
     def begin(self, state: Learning, context: Context) -> Asking[State | None]:
         if (current := _resample(state, context)) is None:
@@ -65,7 +67,7 @@ class Exact:
         learning, trial = state.learning, state.learning.trial
         passed = bool(trial and trial.passed)
         # A larger budget lets a warm-up that was cut short go on.
-        unfinished = not (passed or self.is_out_of_calls(learning, context))
+        unfinished = not passed and self.spare_calls(learning, context) > 0
         if unfinished or (passed and _should_learn_again(state, context)):
             began = learning.began if unfinished else context.calls.n_evals
             return replace(learning, began=began, trial=None, stale=True)
@@ -84,12 +86,6 @@ def _usual_round(state: Learning, context: Context) -> int:
     return max(
         state.proposal.surrogate.least_round, int(context.settings.round_growth * state.spent)
     )
-
-
-def _spare_calls(state: Learning, context: Context) -> float:
-    reserve = (1 - context.settings.warm_up_share) * (context.budget - state.began)
-    acceptance = state.trial.acceptance if state.trial else 0
-    return context.calls_left - min(reserve, 2 * _sampling_calls(state, acceptance, context))
 
 
 def _sampling_calls(state: Learning, acceptance: float, context: Context) -> float:
@@ -151,15 +147,13 @@ def _is_stuck(state: Sampling, context: Context) -> bool:
 
     This alone of all decisions looks at points that may be draws.
     """
-    if not (count := (log_weights := np.sort(state.chains.log_weights(state, context), None)).size):
+    if not (count := state.draws.size):
         return False
+    excess = state.chains.heaviest(state, context)
     planned = min(max(count, 2 * context.ess_wanted), count + context.calls_left)
-    usual = np.logaddexp.reduce(log_weights[:-1]) - math.log(count)
     # Noise lowers the ESS that is to be halved, and its luck alone should seldom reach the limit.
     noise = state.learning.findings.noise
-    return bool(
-        log_weights[-1] - usual > (math.log(max(planned, DEFAULT_ESS)) + noise**2 + noise) / 2
-    )
+    return excess > (math.log(max(planned, DEFAULT_ESS)) + noise**2 + noise) / 2
 
 
 def _length(state: Sampling, context: Context) -> int:

@@ -57,8 +57,8 @@ class KernelHMC:
     def advance(self, state: Sampling, length: int, context: Context) -> Asking[Moved]:
         return _take_steps(self.kernels, state.current, length, SAMPLING, context)
 
-    def log_weights(self, state: Sampling, context: Context) -> np.ndarray:
-        return np.empty(0)
+    def heaviest(self, state: Sampling, context: Context) -> float:
+        return 0.0
 
     def report(self, found: Report, state: Sampling, context: Context) -> Report:
         """A path goes wherever the surrogate has mass, but these chains may not."""

@@ -33,6 +33,7 @@ class Proposal:
     hot: Tempering  # raises the energy of draws by about three standard deviations
     hot_pool: np.ndarray
     pool: np.ndarray  # draws of the surrogate itself
+    setbacks: int = 0  # with any, its walkers have stayed near good calls, so no check may pass it
 
     @classmethod
     def tuned(

@@ -7,8 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from scipy.special import softmax
 
 from ...core.calls import CHECK, EXPLORE, REUSED, RIDGE, SAMPLING
 from ...geometry.modes import Geometry, Mode
@@ -20,7 +22,7 @@ from ..goal import Goal
 from ..state import Findings, Learning, Trial
 from .merging import merged
 from .proposal import Proposal, gaussian_relevance
-from .trial import put_on_trial
+from .trial import is_stubborn, put_on_trial
 
 
 def begin_learning(
@@ -47,8 +49,10 @@ def begin_learning(
 
 def learn(state: Learning, context: Context, goal: Goal) -> Asking[Learning]:
     """Refit, and put the new surrogate on trial."""
-    state = refitted(state, context, goal)
+    earlier, state = state.trial, refitted(state, context, goal)
     size = goal.round_size(state, context)
+    if earlier and earlier.complete:  # it fell short only in a corner, which its tips now teach
+        size = min(size, state.proposal.surrogate.least_round)
     trial = yield from put_on_trial(state, size, context, goal)
     # A surrogate that is right where it goes, but must go further, gains most by small rounds.
     is_outrun = not all(finding.passed for finding in trial.checks)
@@ -57,8 +61,8 @@ def learn(state: Learning, context: Context, goal: Goal) -> Asking[Learning]:
     state = replace(state, spent=state.spent + spent, trial=trial, outrun=outrun, stale=True)
     if (
         context.parts.pursue
-        and outrun >= context.settings.stubborn_rounds
-        and not goal.is_out_of_calls(state, context)
+        and is_stubborn(state.proposal, outrun, context)
+        and goal.spare_calls(state, context) > 0
     ):
         yield from context.parts.pursue(state.proposal, state.findings.noise, context)
         # At once, or else a far part of the ridge would pass for another mode.
@@ -67,7 +71,7 @@ def learn(state: Learning, context: Context, goal: Goal) -> Asking[Learning]:
 
 
 def is_over(state: Learning, context: Context, goal: Goal) -> bool:
-    return is_good_enough(state, context, goal) or goal.is_out_of_calls(state, context)
+    return is_good_enough(state, context, goal) or goal.spare_calls(state, context) <= 0
 
 
 def is_good_enough(state: Learning, context: Context, goal: Goal) -> bool:
@@ -90,7 +94,8 @@ def refitted(state: Learning, context: Context, goal: Goal) -> Learning:
     data = gather(context, goal, state.findings, relevance, pool, state.trial)
     surrogate = merged(proposal).fitted(data, context.rng)
     if surrogate is not proposal.surrogate:
-        proposal = (context.parts.tune or _tuned)(surrogate, data, proposal.walk, context)
+        tune = context.parts.tune or partial(_tuned, setbacks=_setbacks(state, context))
+        proposal = tune(surrogate, data, proposal.walk, context)
     return replace(state, proposal=proposal, trial=None, stale=False)
 
 
@@ -121,21 +126,37 @@ def gather(
         calls.points[ids], context.values(ids), np.where(reused[ids], findings.trust, 1.0), recent,
         ids, calls.outputs, relevance, pool, findings.noise, trial.blocked if trial else 0.0,
         context.settings, not goal.is_exact, trial.acceptance if trial else 0.0,
-        trial.overrating if trial else 0.0,
     )  # fmt: skip
 
 
-def _tuned(surrogate: Surrogate, data: Data, walk: Walk | None, context: Context) -> Proposal:
-    """Its walkers start at good calls, and at such earlier draws as it still takes for good."""
+def _setbacks(state: Learning, context: Context) -> int:
+    """Trials whose draws were mostly hopeless, less later ones whose draws were mostly good."""
+    limit, overrating = context.settings.underrated, state.trial.overrating if state.trial else 0
+    change = int(overrating > 2 * limit) - int(overrating < limit / 2)
+    return int(np.clip(state.proposal.setbacks + change, 0, context.settings.most_setbacks))
+
+
+def _tuned(
+    surrogate: Surrogate, data: Data, walk: Walk | None, context: Context, setbacks: int = 0
+) -> Proposal:
+    """Its walkers start at good calls, and at such earlier draws as it still takes for good.
+
+    After a setback they start at good calls alone, and stay near them. Free walkers would all find
+    another hole in the surrogate, and no call would teach it anything of the posterior.
+    """
     geometry, reach, rng = surrogate.geometry, data.relevance.reach, context.rng
     true = geometry.energies(data.x, data.values)
-    good = data.x[true <= max(data.relevance.top, true.min())]
-    u = geometry.unconstrain(np.vstack([rng.choice(good, len(data.pool) // 3), data.pool]))
-    energies = surrogate.energy(u)
+    good = true <= max(data.relevance.top, true.min())
+    if setbacks:  # an optimiser's calls come in tight clusters
+        x = rng.choice(data.x[good], len(data.pool), p=softmax(4.0 * data.recent[good]))
+    else:
+        x = np.vstack([rng.choice(data.x[good], len(data.pool) // 3), data.pool])
+    energies = surrogate.energy(u := geometry.unconstrain(x))
     starts = u[energies <= max(reach, energies.min())]
     lowest = float(min(true.min(), reach))
     # Long walks are wasted on a surrogate that will soon be replaced.
-    passes = 2 if data.acceptance > 0.7 else 1
-    return Proposal.tuned(
+    passes = 0 if setbacks else 2 if data.acceptance > 0.7 else 1
+    proposal = Proposal.tuned(
         surrogate, starts, lowest, data.relevance, walk, passes, context.settings, rng
     )
+    return replace(proposal, setbacks=setbacks)

@@ -30,13 +30,15 @@ def put_on_trial(state: Learning, size: int, context: Context, goal: Goal) -> As
         proposal, checks, proposal.draw(draws, context.rng), None, noise, context
     )
     trial = _measured(state, Trial(ids, 0, 0, 0, found, complete=False), context)
+    if trial.overrating > 2 * context.settings.underrated:
+        return trial._replace(checks=())  # beside hopeless draws, every call seems underrated
     hopeful = all(each.passed for each in found) and goal.is_met(state, trial, context)
-    if not (hopeful or goal.is_out_of_calls(replace(state, trial=trial), context)):
+    if not hopeful and goal.spare_calls(replace(state, trial=trial), context) > 0:
         return trial
     more = int(np.clip(MEASURING_CALLS - draws, 0, context.calls_left))
     tips = (context.parts.tips or Tips.plan)(proposal, context)
     complete = len(tips.u) <= context.calls_left - more and draws + more >= MEASURING_CALLS
-    complete &= not proposal.surrogate.is_cautious
+    complete &= not proposal.setbacks
     x = proposal.draw(more, context.rng)
     ids, last = yield from make_checks(proposal, [tips] * complete, x, ids, noise, context)
     trial = _measured(state, Trial(np.r_[trial.ids, ids], 0, 0, 0, found + last, complete), context)
@@ -56,11 +58,25 @@ def _with_ridges(state: Learning, trial: Trial, context: Context, goal: Goal) ->
         is_thin = not goal.is_exact and _slenderness(state.proposal) > _THIN
         is_unsure = state.proposal.geometry.transform.ridge_axis is not None or is_thin
     else:
-        is_unsure = tips.code == LOST_RIDGE and state.outrun + 1 >= context.settings.stubborn_rounds
+        is_unsure = tips.code == LOST_RIDGE and is_stubborn(
+            state.proposal, state.outrun + 1, context
+        )
     if not (is_unsure and all(each.passed for each in others)):
         return trial
     followed = yield from context.parts.pursue(state.proposal, state.findings.noise, context)
     return trial._replace(checks=(*others, followed if followed.calls else tips))
+
+
+def is_stubborn(proposal: Proposal, failures: int, context: Context) -> bool:
+    """Whether so many failed rounds in a row point to a ridge that true calls should follow.
+
+    Where bounds cut the posterior off, they point to its corners, unless a curve has been seen.
+    """
+    transform = proposal.geometry.transform
+    is_clear = transform.is_clear(transform.scaled(transform.constrain(proposal.pool))).all()
+    return failures >= context.settings.stubborn_rounds and bool(
+        is_clear or transform.straightening
+    )
 
 
 def _slenderness(proposal: Proposal) -> float:

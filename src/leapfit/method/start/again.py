@@ -9,6 +9,7 @@ import numpy as np
 from ...geometry.modes import Mode, Whitening
 from ...geometry.transform import Transform
 from ..context import Asking, Context
+from ..goal import Goal
 from ..learn.merging import groups
 from ..learn.proposal import Proposal
 from ..state import Findings, Learning
@@ -18,25 +19,29 @@ _OUTDONE = "The first fit ended in a minor mode, so the run began again at a far
 
 
 def look_further(
-    state: Learning, share: float, context: Context
+    state: Learning, goal: Goal, context: Context
 ) -> Asking[tuple[Findings, Transform, list[Mode]]]:
     """Gives all modes, if there are new ones.
 
     A far call that the surrogate underrates may be the foot of another mode, so a fit starts there.
     And the more modes there prove to be, the more fits from the prior it takes to meet them all.
+    A search that is still inconclusive gets all the calls that the draws will not need.
     """
     proposal, findings, calls = state.proposal, state.findings, context.calls
     transform = replace(proposal.geometry.transform, straightening=None)
     best = int(np.nanargmax(context.values(slice(None))))
     suspects = _suspects(state, best, context)
-    spare = min(share * context.budget - findings.tally.spent, context.calls_left / 3)
     count = len(np.unique(groups(proposal)[proposal.geometry.owners(proposal.pool)]))
-    has_passed = bool(state.trial and state.trial.passed)
-    count *= has_passed and findings.tally.asked and spare > 0 and count > 2
+    tally, spare = findings.tally, goal.spare_calls(state, context)
+    if tally.is_conclusive(count, context.settings) or tally.guessed > tally.level:
+        spare = min(goal.search_share(context) * context.budget - tally.spent, spare / 2)
+    is_wanted = tally.wants_more(count, context.settings) or tally.wants_scatter(count)
+    count *= bool(state.trial and state.trial.passed) and tally.asked and spare > 0 and is_wanted
     if not (len(suspects) or count):
         return findings, transform, []
 
-    known, budget = _known_modes(proposal, transform), max(spare, context.calls_left / 8)
+    known = _known_modes(proposal, transform)
+    budget = spare if count else max(spare, context.calls_left / 8)
     search = Search(context, transform, findings.noise, budget, known, findings.tally)
     guessed = search.tally.guessed
     yield from search.run(suspects, count, calls.points[best])

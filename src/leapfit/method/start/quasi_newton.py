@@ -207,6 +207,8 @@ def quasi_newton(context: Context, climb: Climb) -> Asking[Mode | None]:
             return None
         if has_stalled and gain < small and (climber.widening < 2.5 or has_stalled > 2):
             break
+        if climb.is_high(climber.value) and climber.value < history[max(iteration - 3, 0)] + 1:
+            break
         stalled = climber.value < history[max(iteration - 3, 0)] + small or gain < small / 10
         has_stalled = (has_stalled + 1) * (stalled or (has_stalled > 0 and gain < small))
         is_due = has_stalled > 0 or iteration % (2 * period) == period

@@ -41,6 +41,8 @@ class Search:
         self._space, self._last_call = context.problem.space, context.calls.n_evals + budget
         self._best = max((mode.value for mode in modes), default=-math.inf)
         self._began, self._running, self._judged = context.calls.n_evals - tally.spent, 0, -math.inf
+        # Learning may need the calls more. What it leaves of these is spent when it has passed.
+        self._reserve = 0.0 if tally.asked else budget * context.settings.deferred_share
         if tally.asked:  # its heights were in other coordinates, and its best mode has been judged
             self.tally, self._judged = tally.shifted(self._best - self._bulk), self._best
 
@@ -78,10 +80,9 @@ class Search:
             fresh = (row for _ in itertools.count() for row in self._prior_draws(guess))
             tasks += [self._lane(fresh, scale, modes) for _ in range(_LANES)]
         yield from together(tasks)
-        passes = 0
-        while len(draws) > 1 and self.tally.poor is None and passes < min(len(self.worthy), 3):
-            yield from self._from_unexplained(self._prior_draws(guess))
-            passes += 1
+        while len(draws) > 1 and self.modes and self.tally.wants_scatter(modes):
+            self.tally = self.tally._replace(scatters=self.tally.scatters + 1)
+            yield from self._from_unexplained(self._prior_draws(guess), repeat=modes > 1)
         if len(draws) > 1 and self.modes and context.settings.exchanges:
             yield from self._from_images()
         self._update_tally()
@@ -136,7 +137,8 @@ class Search:
             cost = max(
                 optimiser.cost, (context.calls.n_evals - self._began) / (self.tally.begun + 1)
             )
-            affordable = self.calls_left > cost * (0.7 + self._running)
+            reserve = self._reserve if self.tally.will_do(settings) else 0
+            affordable = self.calls_left - reserve > cost * (0.7 + self._running)
             if not (affordable and self.tally.wants_more(modes, settings)):
                 if not self._running:
                     return
@@ -162,10 +164,11 @@ class Search:
             )
             self._running -= 1
 
-    def _from_unexplained(self, draws: np.ndarray) -> Asking[None]:
+    def _from_unexplained(self, draws: np.ndarray, repeat: bool) -> Asking[None]:
         """Scatter many draws, and fit from the highest for their distance from the known modes.
 
         A narrow mode beside a wide one has a small basin, in which few fits would start by chance.
+        With `repeat`, each new mode leads to more fits. On one sheet, every fit would seem new.
         """
         context, wanted = self.context, self.context.settings.scattered_draws * self._space.dim
         if (count := int(min(wanted, len(draws), self.calls_left / 2))) < 2 * _NEIGHBOURS:
@@ -185,6 +188,8 @@ class Search:
             chosen, ids = np.split(ids[np.argsort(-residuals)], [_UNEXPLAINED])
             if self.calls_left > context.parts.optimiser.cost:
                 yield from self._fit_each(chosen, self.calls_left / 2)
+            if not repeat:
+                return
 
     def _from_images(self) -> Asking[None]:
         """Fit from the best mode's mirror images, whatever is left of the search's budget."""
@@ -273,7 +278,9 @@ class Search:
         return mode
 
     def _is_high(self, value: float) -> bool:
-        return self.tally.poor is False and value > self._best - self._bulk / 2
+        is_known = any(mode.value > self._best - 1 for mode in self.modes)
+        is_sound = is_known if self.tally.poor is None else not self.tally.poor
+        return is_sound and value > self._best - self._bulk / 2
 
     def _falls(self, u: np.ndarray) -> np.ndarray:
         """How far below each mode its Gaussian puts the point."""

@@ -9,6 +9,8 @@ import numpy as np
 
 from ...core.settings import Settings
 
+_MOST_SCATTERS = 3
+
 
 class Tally(NamedTuple):
     asked: bool = False  # there was a prior to search
@@ -18,9 +20,8 @@ class Tally(NamedTuple):
     votes: tuple[float, ...] = ()  # how much each counts
     level: float = -math.inf  # a fit that ends above this has reached the posterior
     guessed: float = -math.inf  # the height that the user's own guess led to
-    poor: bool | None = (
-        None  # whether the best fit leaves a pattern in the data, if that can be told
-    )
+    poor: bool | None = None  # whether the best fit leaves a pattern in the data, if that is known
+    scatters: int = 0  # of many draws, where it is not
 
     @property
     def agreeing(self) -> float:
@@ -48,15 +49,25 @@ class Tally(NamedTuple):
         wanted = settings.agreeing_fits * max(modes, 2) / 2
         if self.begun >= 4 * settings.thorough_fits * max(modes, 2) / 2:
             return False
-        expected = self.agreeing + self._success * (self.begun - len(self.heights))
         is_doubted = self.agreeing >= wanted / 2 and self.poor is not False
-        return expected < wanted or (is_doubted and not self._is_thorough(settings))
+        return self._expected < wanted or (is_doubted and not self._is_thorough(settings))
+
+    def will_do(self, settings: Settings) -> bool:
+        """Whether, with the fits under way, it will be conclusive for one mode."""
+        return self._expected > settings.fewest_agreeing + 1 and not self.poor
+
+    def wants_scatter(self, modes: int) -> bool:
+        return self.poor is None and self.scatters < min(modes, _MOST_SCATTERS)
 
     def is_conclusive(self, modes: int, settings: Settings) -> bool:
         if self.begun >= 1.5 * settings.thorough_fits:
             return self.agreeing >= 1.5 * modes
         enough = self.agreeing >= max(settings.fewest_agreeing, 2 * modes)
         return enough and (not self.poor or self._is_thorough(settings))
+
+    @property
+    def _expected(self) -> float:
+        return self.agreeing + self._success * (self.begun - len(self.heights))
 
     @property
     def _success(self) -> float:

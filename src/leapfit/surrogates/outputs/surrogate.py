@@ -6,8 +6,7 @@ only there, so nothing has to be learned about them.
 
 The emulator's own error is added to the noise. So the density is wider where the emulator is
 unsure, calls go wherever the data might yet fit, and that region shrinks from outside, as in
-history matching. Where that region is too vast to shrink, trial after trial finds its draws
-hopeless. The emulator then turns *cautious*: it shuns what it does not know, until it does better.
+history matching.
 """
 
 from __future__ import annotations
@@ -31,6 +30,7 @@ _MOST_NUMBERS = 15_000_000  # of outputs in memory at once
 _CALLS_A_PARAMETER, _FEWEST_KEPT, _MOST_KEPT = 55, 300, 1_200
 _MOST_REVIEWED, _FADING = 4_000, 0.8  # calls; and the share of a miss that outlasts a round
 _TESTED = 48  # calls that the encodings are compared on
+_BETTER_FIT = 1.0  # nats by which some place may beat the best call
 _RULED_OUT = 50.0  # nats. Exactness needs some density wherever the true one may have any
 
 
@@ -43,13 +43,12 @@ class Emulator(Surrogate):
     errors: np.ndarray  # the variance of each code's error, over the variance of the process
     usual_variance: float  # of the process, over the posterior
     misfit: Misfit
-    floor: float  # of the energy: without it, an extrapolated promise would outbid the envelope
+    # Of the energy, before doubt is paid for. No model fits real data as well as free outputs do, so
+    # without it the places that are least known would promise most.
+    floor: float
     envelope: np.ndarray  # (2, d): the middle and half the width of where the density may be high
     barred: np.ndarray  # inputs that it takes for good ones, though their calls were hopeless
     misses: dict[int, float]  # in nats, of the calls that it or those before it predicted worst
-    known_variance: float  # of the process, among the good calls
-    setbacks: int = 0  # hopeless trials, less later good ones
-    caution: float = 0.0  # nats for each factor of e in the variance
 
     @classmethod
     def begin(
@@ -61,14 +60,8 @@ class Emulator(Surrogate):
     def fitted(self, data: Data, rng: np.random.Generator) -> Surrogate:
         geometry = self.geometry.refitted(data.pool, rng)
         kernel, misses = self.process.kernel, self._misses(data)
-        found = _fit(
-            geometry, self.comparison, self.slow, kernel.scales.whole, data, kernel, misses, rng
-        )
-        limit = data.settings.underrated
-        change = int(data.overrating > 2 * limit) - int(data.overrating < limit / 2)
-        setbacks = int(np.clip(self.setbacks + change, 0, 5))
-        caution = data.settings.caution * (2.0**setbacks - 1)
-        return replace(found, setbacks=setbacks, caution=caution)
+        whole = kernel.scales.whole
+        return _fit(geometry, self.comparison, self.slow, whole, data, kernel, misses, rng)
 
     def energy(self, u: np.ndarray) -> np.ndarray:
         geometry, energy = self.geometry, np.full(len(u), np.inf)
@@ -77,14 +70,12 @@ class Emulator(Surrogate):
         u, x = u[inside], x[inside]
         gaps, codes, variance = self._emulated(u, x)
         moved, paid = self.misfit.averaged(gaps, codes, variance[:, None] * self.errors)
-        found = paid - _objective(geometry, self.comparison, self.encoding, u, moved)
-        found = np.where(
-            np.isfinite(found), np.maximum(found, self.floor), _RULED_OUT + 2 * u.shape[1]
-        )
+        fit = -_objective(geometry, self.comparison, self.encoding, u, moved)
+        ruled_out = _RULED_OUT + 2 * u.shape[1]
+        found = np.where(np.isfinite(fit + paid), np.maximum(fit, self.floor) + paid, ruled_out)
         beyond = np.maximum(
             np.abs(geometry.space.offset(u, self.envelope[0])) / self.envelope[1] - 1, 0
         )
-        found += self.caution * np.log1p(variance / self.known_variance)
         energy[inside] = found + self._wall(x) + np.sum((10 * beyond) ** 2, axis=1)
         return np.where(np.isnan(energy), np.inf, energy)
 
@@ -111,10 +102,6 @@ class Emulator(Surrogate):
     ) -> np.ndarray:
         x = self.geometry.constrain(u)[:, self.slow]
         return self.process.most_informative(x, np.sqrt(importance), count)
-
-    @property
-    def is_cautious(self) -> bool:
-        return self.caution > 0
 
     @property
     def microseconds(self) -> float:
@@ -232,10 +219,9 @@ def _fit(
         geometry=geometry, comparison=comparison, slow=slow, process=process.rotated(axes),
         encoding=encoding, errors=data.settings.doubt * errors,
         usual_variance=float(usual_variance),
-        known_variance=float(np.median(variances)),
         misfit=Misfit.fit(objective, geometry, centre, spanned, fast, len(errors)),
         envelope=np.array([centre + (gaps.min(0) + gaps.max(0)) / 2, np.ptp(gaps, axis=0)]),
-        floor=min(float(energy.min()), data.relevance.top) - 2 * data.settings.floor_depth,
+        floor=min(float(energy.min()), data.relevance.top) - _BETTER_FIT,
         barred=process.inputs[:0], misses=misses,
     )  # fmt: skip
     hopeless = energy > data.relevance.reach + 10 * data.relevance.fade

@@ -29,6 +29,29 @@ class Size(NamedTuple):
     shears: int
 
 
+class Lesson(NamedTuple):
+    """The calls of one mode."""
+
+    z: np.ndarray  # a network's inputs
+    energy: np.ndarray
+    barrier: np.ndarray  # the part of that which the frame accounts for
+    trust: np.ndarray
+    relevance: Relevance
+    # How fast weights fall past the posterior's bulk. While most draws are hopeless, their values
+    # must show where the ridge is. Later they would only take the network's mind off the bulk.
+    fading: float
+
+    def weights(self, energy: np.ndarray) -> np.ndarray:
+        return self.trust * self.relevance.squash(energy)[1] ** self.fading
+
+    def predicted(self, net: Network) -> np.ndarray:
+        return smooth_energies(net, self.z) + self.barrier
+
+    def errors(self, net: Network) -> np.ndarray:
+        own, true = (self.relevance.squash(e)[0] for e in (self.predicted(net), self.energy))
+        return np.nan_to_num(np.abs(own - true), nan=np.inf)
+
+
 class Fit(NamedTuple):
     network: Network
     decay: float  # for next time
@@ -75,21 +98,11 @@ def widen(weights: Weights, size: Size, rng: np.random.Generator) -> Weights:
 
 
 def fit_values(
-    net: Network,
-    z: np.ndarray,
-    energy: np.ndarray,
-    trust: np.ndarray,
-    relevance: Relevance,
-    decay: float,
-    iterations: int,
-    rng: np.random.Generator,
+    net: Network, lesson: Lesson, decay: float, iterations: int, rng: np.random.Generator
 ) -> Fit:
-    """Refit a network to the energies at inputs `z`."""
-    target, _ = relevance.squash(energy)
-    predicted = smooth_energies(net, z)
-    # A hopeless point matters only while the surrogate takes it for a good one.
-    weight = trust * relevance.squash(np.fmin(energy, predicted))[1] ** 2
-    errors = np.nan_to_num(np.abs(relevance.squash(predicted)[0] - target), nan=np.inf)
+    relevance, trust, errors = lesson.relevance, lesson.trust, lesson.errors(net)
+    # A hopeless point matters most while the surrogate takes it for a good one.
+    weight = lesson.weights(np.fmin(lesson.energy, lesson.predicted(net)))
     knee = max(2 * float(np.quantile(errors, 0.5, weights=weight, method="inverted_cdf")), 0.3)
     kept = _select(
         np.maximum(weight, trust / 5),
@@ -97,13 +110,14 @@ def fit_values(
         max(1_500, 3 * flatten(net.weights).size) * (3 if knee > 1 else 1),
         rng,
     )
-    z, target, weight = z[kept], target[kept], weight[kept]
+    z, barrier, weight = lesson.z[kept], lesson.barrier[kept], weight[kept]
+    target = relevance.squash(lesson.energy[kept])[0]
 
     # Nor may a fit come to take it for a good one.
     least, guard = np.minimum(target, relevance.top + relevance.fade), trust[kept] - weight
 
     def huber(predicted: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        squashed, slope = relevance.squash(predicted)
+        squashed, slope = relevance.squash(predicted + barrier)
         errors = np.array([squashed - target, np.minimum(squashed - least, 0)])
         weights, softness = (
             np.array([weight, guard * (squashed < least)]),
@@ -143,7 +157,7 @@ def rebase(
     width = len(net.base)
     u = before = whitening.draw(2 * width + 100, rng)
     if new is not old:
-        inside = new.interior(x := new.constrain(u))
+        inside = new.interior(x := new.constrain(u)) & old.interior(x)
         u, before = u[inside], old.unconstrain(x[inside])
     after = np.column_stack([inputs(whitening, u), np.ones(len(u))])
     lift = np.linalg.lstsq(after, inputs(net.whitening, before))[0].T
