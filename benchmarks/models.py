@@ -107,6 +107,18 @@ def channels():
     return simulated(rate, truth, 0.1, priors, lambda x: x[..., 3] > x[..., 4], 0.5)
 
 
+def plateaus():
+    """`channels`, as one plain function."""
+    arguments, event, probability = channels()
+    compare, simulate = arguments["log_prob"], arguments["simulator"]
+
+    def log_prob(x):
+        return stats.norm.logpdf(compare.data, simulate(x[:-1]), x[-1]).sum()
+
+    posed = {"log_prob": log_prob, "priors": arguments["priors"], "max_evals": 12_000}
+    return Problem(posed, event, probability)
+
+
 def thread():
     """One plain function, on a curved ridge 3,000 times thinner than it is long."""
 
@@ -162,6 +174,7 @@ def needle(dim=5):
 PROBLEMS = {
     make.__name__: make
     for make in (
-        beats, lifetimes, chain, receptors, channels, thread, banana, skirt, foothill, needle,
+        beats, lifetimes, chain, receptors, channels, plateaus, thread, banana, skirt, foothill,
+        needle,
     )
 }  # fmt: skip

@@ -41,10 +41,7 @@ CASES = {  # the function, the guess, the bounds, the means and sds, and the mos
 }
 
 
-UNMET = {"thread": pytest.mark.xfail(strict=True, reason="The checks take more than 250 calls.")}
-
-
-@pytest.mark.parametrize("case", [pytest.param(name, marks=UNMET.get(name, ())) for name in CASES])
+@pytest.mark.parametrize("case", CASES)
 def test_right_draws_from_few_calls(case):
     log_prob, guess, bounds, mean, sd, most = CASES[case]
     result = sample(
@@ -53,12 +50,6 @@ def test_right_draws_from_few_calls(case):
     assert_exact(result, mean, sd)
     true = np.apply_along_axis(log_prob, -1, result.draws)
     assert np.std(true - result.log_prob) < 2 * result.surrogate_error + 0.05
-
-
-def test_a_thread_is_followed_to_its_ends_before_it_converges():
-    log_prob, guess, bounds, mean, sd, _ = CASES["thread"]
-    result = sample(log_prob, guess, bounds=bounds, approximate=True, ess=200, multimodal=False)
-    assert_exact(result, mean, sd)
 
 
 def test_a_second_guess_finds_its_own_mode():
@@ -92,7 +83,8 @@ def test_an_interrupted_run_resumes_and_goes_on_to_exact(tmp_path):
             raise KeyboardInterrupt
         return product(x)
 
-    counted, options = Counted(interrupted), {"bounds": [(0, 20)] * 2, "ess": 200}
+    counted = Counted(interrupted)
+    options = {"bounds": [(0, 20)] * 2, "ess": 200, "multimodal": False}
     whole = sample(product, [1.3, 0.9], approximate=True, **options)
     options["store"] = tmp_path / "run.db"
     with pytest.raises(KeyboardInterrupt):

@@ -77,6 +77,18 @@ def test_a_thread_a_hundred_times_longer_than_it_looks_from_its_top(seed):
     assert_evidence(result, 1.5 * LOG_2PI - math.log(3_000))
 
 
+def test_a_product_whose_ridge_runs_into_the_bounds():
+    """Its factors lie on a hyperbola, along which `a` has the density 1 / a."""
+
+    def log_prob(x):
+        return normal(np.r_[(x[0] * x[1] - 1) / 0.02, np.log1p(np.exp(x[2])) / 0.1])
+
+    result = sample(log_prob, [1, 1, -5], bounds=[(0, 4), (0, 4), (-12, 0)], multimodal=False)
+    logs, sd = np.log(result.draws[..., :2]), math.log(16) / 12**0.5
+    assert result.converged
+    assert worst_z(logs, 0, sd) < 4 < worst_z(logs, 0, 1.2 * sd)
+
+
 def test_coefficients_that_span_seven_decades():
     """NIST's Hahn1. Its 236 points make the posterior nearly normal about the certified fit."""
     table = json.loads((Path(__file__).parents[2] / "benchmarks/data/nist.json").read_text())

@@ -1,5 +1,6 @@
 """The network's derivatives against differences, and its optimiser against SciPy's."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,9 @@ from scipy.optimize import approx_fprime, least_squares
 
 from leapfit.core.space import Space
 from leapfit.geometry.modes import Whitening
+from leapfit.geometry.transform import Transform
 from leapfit.surrogates.values import levenberg
+from leapfit.surrogates.values.frame import Frame
 from leapfit.surrogates.values.jacobian import Jacobian, flatten, unflatten
 from leapfit.surrogates.values.regression import Size, blank_wall, blank_weights
 from leapfit.surrogates.values.squares import (
@@ -75,3 +78,21 @@ def test_the_minimum_is_scipys(seed, costly, monkeypatch):
     best = least_squares(lambda w: np.r_[np.exp(rows @ w) - target, decay**0.5 * w], np.zeros(6))
     np.testing.assert_allclose(fit.parameters.rates, best.x, atol=1e-4)
     assert fit.determined == pytest.approx(6, abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_flat_frame_adds_the_walls_of_the_bounds_and_no_more(seed):
+    rng, space = np.random.default_rng(seed), Space.parse(3, [(1, 9), (0, None), (None, None)])
+    transform = Transform.around(space, np.full((1, 3), 2.0), np.array([True, False, False]))
+    frame, u = Frame(replace(transform, bend=rng.lognormal(size=3)), True), rng.normal(size=(50, 3))
+    x = frame.transform.constrain(u)
+    np.testing.assert_allclose(frame.place(u), frame.own.unconstrain(x), atol=1e-12)
+    walls = frame.own.log_jacobian(x) - frame.transform.log_jacobian(x)
+    np.testing.assert_allclose(frame.barrier(u), walls, atol=1e-6)
+
+    def energy(u):
+        return np.sin(frame.place(u)).sum(1) + frame.barrier(u)
+
+    slopes = [(energy(u + step) - energy(u - step)) / 2e-6 for step in 1e-6 * np.eye(3)]
+    found = frame.gradient(u, np.cos(frame.place(u)))
+    np.testing.assert_allclose(found, np.transpose(slopes), atol=1e-6)

@@ -135,29 +135,34 @@ def test_approximate_draws_at_a_wall_do_not_converge(edge):
 
 
 def test_the_outer_tails_of_an_approximate_enzyme_fit():
-    """NIST's MGH09. Exact draws are the truth."""
+    """NIST's MGH09. In the truth, `a` and `sd` have closed forms, and the rest are weighted."""
     table = json.loads((Path(__file__).parents[2] / "benchmarks/data/nist.json").read_text())
     t, y = np.array(table["MGH09"]["x"]), np.array(table["MGH09"]["y"])
-    problem = {
-        "simulator": lambda b: b[0] * (t * t + t * b[1]) / (t * t + t * b[2] + b[3]),
-        "priors": {
-            "a": (0, 1),
-            "b": (0, 5),
-            "c": (0, 5),
-            "d": (0, 5),
-            "sd": stats.loguniform(1e-3, 0.1),
-        },
-        "slow": list("abcd"),
-        "ess": 600,
-    }
-    exact, rough = (
-        sample(Normal(y, sd="sd"), None, approximate=flag, **problem) for flag in (False, True)
-    )
-    assert exact.converged
+
+    def shape(b, c, d):
+        return (t * t + t * b) / (t * t + t * c + d)
+
+    priors = {"a": (0, 1)} | dict.fromkeys("bcd", (0, 5)) | {"sd": stats.loguniform(1e-3, 0.1)}
+    rough = sample(
+        Normal(y, sd="sd"), None, simulator=lambda x: x[0] * shape(*x[1:]), priors=priors,
+        slow=list("abcd"), approximate=True, ess=600,
+    )  # fmt: skip
     assert rough.converged
-    low, high = np.quantile(exact.draws, [0.025, 0.975], axis=(0, 1))
+
+    rng = np.random.default_rng(0)
+    roots = rng.random((3, 1_000_000, 1))  # most of the mass is near zero
+    curves = shape(*5 * roots**2)
+    norms = np.linalg.norm(curves, axis=1)
+    squares = y @ y - (curves @ y / norms) ** 2
+    sd = np.sqrt(squares / rng.chisquare(len(y) - 1, len(norms)))
+    a = rng.normal(curves @ y / norms**2, sd / norms)
+    weights = roots.prod(0)[:, 0] * squares ** ((1 - len(y)) / 2) / norms
+    weights *= (a > 0) & (a < 1) & (sd > 1e-3) & (sd < 0.1)
+    truth, worth = np.c_[a, 5 * roots[..., 0].T ** 2, sd], weights.sum() ** 2 / (weights @ weights)
+    low, high = np.quantile(truth, [0.025, 0.975], axis=0, weights=weights, method="inverted_cdf")
     shares = np.array([(rough.draws < low).mean((0, 1)), (rough.draws > high).mean((0, 1))])
-    assert np.abs(shares - 0.025).max() < 3.5 * math.sqrt(0.025 * (1 / exact.ess + 1 / rough.ess))
+    assert worth > 2_000
+    assert np.abs(shares - 0.025).max() < 3.5 * math.sqrt(0.025 * (1 / worth + 1 / rough.ess))
 
 
 def test_a_search_that_the_budget_cuts_short_denies_convergence():
@@ -167,6 +172,18 @@ def test_a_search_that_the_budget_cuts_short_denies_convergence():
     result = sample(log_prob, None, bounds=[(-20, 20)] * 4, max_evals=1_500, ess=50)
     assert not result.converged
     assert "search for modes was inconclusive" in " ".join(result.reasons)
+
+
+def test_calls_that_the_draws_do_not_need_finish_an_inconclusive_search():
+    def log_prob(x):
+        return normal((WAVE - np.sin(x[0] * TIMES)) / 0.2)
+
+    with using(Settings(search_share=0.02)):
+        result = sample(log_prob, None, priors={"rate": (1, 4)}, ess=100, max_evals=4_000)
+    stages = result.calls()["stage"].to_numpy()
+    first, last = np.flatnonzero(stages == "explore")[0], np.flatnonzero(stages == "climb")[-1]
+    assert result.converged
+    assert first < 200 < last
 
 
 def test_a_stored_run_near_a_guess_goes_on_to_search(tmp_path):

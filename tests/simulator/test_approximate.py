@@ -93,14 +93,15 @@ def test_an_interrupted_run_resumes_with_the_same_draws(runs, tmp_path):
 
 
 def test_an_exact_run_that_ends_in_warm_up_can_give_an_approximate_answer(tmp_path):
-    starved = fit(max_evals=40, store=tmp_path / "run.db")
+    options = {"store": tmp_path / "run.db", "multimodal": False}
+    starved = fit(max_evals=40, **options)
     assert not starved.converged
     assert "approximate=True" in starved.reasons[-1]
 
-    unmeasured = fit(max_evals=40, approximate=True, store=tmp_path / "run.db")
+    unmeasured = fit(max_evals=40, approximate=True, **options)
     assert (unmeasured.converged, unmeasured.exact, unmeasured.n_evals) == (False, False, 40)
 
-    result = fit(approximate=True, store=tmp_path / "run.db")
+    result = fit(approximate=True, **options)
     assert_honest(result)
     assert result.n_evals < 40 + 100
 

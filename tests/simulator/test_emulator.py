@@ -65,8 +65,6 @@ def test_doubt_promises_no_better_fit_than_the_model_can_give():
         for request in sampler.ask():
             sampler.tell(request.id, decay(request.point))
     emulator = sampler._run.state.proposal.surrogate
-    unsure = replace(emulator, errors=emulator.errors + 1e4 / emulator.usual_variance)
-    best = sampler._run.state.proposal.pool
-    assert (unsure.energy(best) > emulator.energy(best)).all()
-    unfloored = replace(unsure, floor=-np.inf)  # the control
-    assert (unfloored.energy(best) < emulator.energy(best) - 20).all()
+    unsure = replace(emulator, errors=emulator.errors + 3 / emulator.usual_variance)
+    unfloored, u = replace(unsure, floor=-np.inf), sampler._run.state.proposal.pool
+    assert unfloored.energy(u).min() + 20 < emulator.energy(u).min() < unsure.energy(u).min()

@@ -20,11 +20,11 @@ class Settings:
     search_share: float = 0.45
     """Of the budget. A mode is of no use without calls left to explore around it."""
     deferred_share: float = 0.5
-    """Of that, which waits until learning has passed, if the fewest agreeing fits can do without."""
+    """Of that, which waits until learning has passed, if half the agreeing fits can do without."""
     agreeing_fits: int = 10
-    """Fits that should reach the posterior. The odds of missing one of two modes are then 2**-9."""
-    fewest_agreeing: int = 5
-    """With fewer, from a search that the budget has cut short, the run does not converge."""
+    """Fits that should reach the posterior. The odds of missing one of two modes are then 2**-9.
+    With under half as many, from a search that the budget has cut short, the run does not converge.
+    """
     thorough_fits: int = 40
     """Where fits end at several heights. A basin of an eighth of the prior is seldom missed."""
     residual_test: bool = True
@@ -71,12 +71,10 @@ class Settings:
     """Of the optimiser that learns an emulator's metric, in each round."""
     warps: bool = True
     """Whether an emulator's inputs may be exponentials, which turn a cliff into a slope."""
-    hard_share: float = 0.4
-    """Of the calls that an emulator can keep, for those that it has predicted worst."""
     straighten: bool = True
     """Whether networks and mixtures are fitted in coordinates that straighten a curved ridge."""
     flat_frames: bool = True
-    """Whether networks may take parameters on their priors' scales, where bounds cut the posterior."""
+    """Whether networks may take the priors' own scales, where bounds cut the posterior off."""
     least_fading: float = 0.25
     """How little a hopeless value is discounted, while a network's draws are mostly such."""
     worst_misfit: float = 1.5

@@ -81,12 +81,13 @@ class Walk:
     ) -> tuple[Walk, np.ndarray]:
         """Walk and refit until the walkers `u` stop spreading. Also gives their last snapshots.
 
-        The mixture covers the `anchors` too, or else a stretch that the walkers leave is lost.
-        With no `passes`, the walkers take only a few moves, and so do later transitions.
+        It takes from `passes` to about twice as many. With none, the walkers take only a few moves,
+        and so do later transitions. The mixture covers the `anchors` too, or else a stretch that
+        the walkers leave is lost.
         """
         walk, trails = earlier, list[np.ndarray]()
         rows, slopes = u, tempering.usual_slope * np.ones(len(u))
-        for done in range(1, _MOST_PASSES + 1):
+        for done in range(1, min(2 * passes + 1, _MOST_PASSES) + 1):
             straighten = settings.straighten and not target.geometry.transform.straightening
             covered, before = np.vstack([rows, anchors]), walk.mixture if walk else None
             mixture = Mixture.fit(
@@ -117,8 +118,7 @@ class Walk:
             has_settled = abs(entropy - walk.entropy) < 0.2 * math.sqrt(u.shape[1])
             walk = replace(walk, moves=max(min(needed, affordable), _FEWEST_MOVES), entropy=entropy)
             passes -= 2 * (rates.fresh > _MATCHED) * (passes > 2)
-            # A first walk only shows the way to better coordinates.
-            if done >= passes and (has_settled or (earlier is None and done > passes)):
+            if done >= passes and has_settled:
                 break
         assert walk is not None
         return walk, trail

@@ -119,14 +119,14 @@ class Paths:
 
 
 def _slowness(state: Sampling, context: Context) -> float:
-    """How much longer transitions must be, if the draws so far fall far short of their acceptance.
+    """How much longer transitions must be, if the ESS is far below what repeated draws explain.
 
     The few walkers that tune a walk may all have missed a corner in which it is slow.
     """
-    proposal, trial = state.learning.proposal, state.learning.trial
-    expected = state.draws.size / proposal.calls_a_draw(trial.acceptance if trial else 0)
+    proposal, repeats = state.learning.proposal, np.unique(state.draws, return_counts=True)[1]
+    expected = repeats.sum() ** 2 / max(repeats @ repeats, 1)
     most = context.settings.longest_transition / proposal.walk.microseconds(proposal.surrogate)
-    return max(min(expected / (2 * context.ess + 1), most, _SLOWEST), 1)
+    return max(min(float(expected) / (2.5 * context.ess + 1), most, _SLOWEST), 1)
 
 
 def take_path(

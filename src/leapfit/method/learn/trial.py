@@ -30,11 +30,11 @@ def put_on_trial(state: Learning, size: int, context: Context, goal: Goal) -> As
         proposal, checks, proposal.draw(draws, context.rng), None, noise, context
     )
     trial = _measured(state, Trial(ids, 0, 0, 0, found, complete=False), context)
-    if trial.overrating > 2 * context.settings.underrated:
-        return trial._replace(checks=())  # beside hopeless draws, every call seems underrated
-    hopeful = all(each.passed for each in found) and goal.is_met(state, trial, context)
-    if not hopeful and goal.spare_calls(replace(state, trial=trial), context) > 0:
-        return trial
+    if goal.spare_calls(replace(state, trial=trial), context) > 0:
+        if trial.overrating > 2 * context.settings.underrated:
+            return trial._replace(checks=())  # beside hopeless draws, every call seems underrated
+        if not (all(each.passed for each in found) and goal.is_met(state, trial, context)):
+            return trial
     more = int(np.clip(MEASURING_CALLS - draws, 0, context.calls_left))
     tips = (context.parts.tips or Tips.plan)(proposal, context)
     complete = len(tips.u) <= context.calls_left - more and draws + more >= MEASURING_CALLS

@@ -54,7 +54,7 @@ class Tally(NamedTuple):
 
     def will_do(self, settings: Settings) -> bool:
         """Whether, with the fits under way, it will be conclusive for one mode."""
-        return self._expected > settings.fewest_agreeing + 1 and not self.poor
+        return self._expected > settings.agreeing_fits / 2 + 1 and not self.poor
 
     def wants_scatter(self, modes: int) -> bool:
         return self.poor is None and self.scatters < min(modes, _MOST_SCATTERS)
@@ -62,7 +62,7 @@ class Tally(NamedTuple):
     def is_conclusive(self, modes: int, settings: Settings) -> bool:
         if self.begun >= 1.5 * settings.thorough_fits:
             return self.agreeing >= 1.5 * modes
-        enough = self.agreeing >= max(settings.fewest_agreeing, 2 * modes)
+        enough = self.agreeing >= max(settings.agreeing_fits / 2, 2 * modes)
         return enough and (not self.poor or self._is_thorough(settings))
 
     @property

@@ -28,7 +28,6 @@ from .scales import Scales
 
 _MOST_NUMBERS = 15_000_000  # of outputs in memory at once
 _CALLS_A_PARAMETER, _FEWEST_KEPT, _MOST_KEPT = 55, 300, 1_200
-_MOST_REVIEWED, _FADING = 4_000, 0.8  # calls; and the share of a miss that outlasts a round
 _TESTED = 48  # calls that the encodings are compared on
 _BETTER_FIT = 1.0  # nats by which some place may beat the best call
 _RULED_OUT = 50.0  # nats. Exactness needs some density wherever the true one may have any
@@ -43,25 +42,23 @@ class Emulator(Surrogate):
     errors: np.ndarray  # the variance of each code's error, over the variance of the process
     usual_variance: float  # of the process, over the posterior
     misfit: Misfit
-    # Of the energy, before doubt is paid for. No model fits real data as well as free outputs do, so
-    # without it the places that are least known would promise most.
+    # Of the energy, before doubt is paid for. No model fits real data as well as free outputs do,
+    # so without it the places that are least known would promise most.
     floor: float
     envelope: np.ndarray  # (2, d): the middle and half the width of where the density may be high
     barred: np.ndarray  # inputs that it takes for good ones, though their calls were hopeless
-    misses: dict[int, float]  # in nats, of the calls that it or those before it predicted worst
 
     @classmethod
     def begin(
         cls, geometry: Geometry, modes: Sequence[Mode], data: Data, rng: np.random.Generator,
         comparison: Any = None, slow: Any = None, whole: Any = None,
     ) -> Surrogate:  # fmt: skip
-        return _fit(geometry, comparison, slow, whole, data, None, {}, rng)
+        return _fit(geometry, comparison, slow, whole, data, None, rng)
 
     def fitted(self, data: Data, rng: np.random.Generator) -> Surrogate:
         geometry = self.geometry.refitted(data.pool, rng)
-        kernel, misses = self.process.kernel, self._misses(data)
-        whole = kernel.scales.whole
-        return _fit(geometry, self.comparison, self.slow, whole, data, kernel, misses, rng)
+        kernel = self.process.kernel
+        return _fit(geometry, self.comparison, self.slow, kernel.scales.whole, data, kernel, rng)
 
     def energy(self, u: np.ndarray) -> np.ndarray:
         geometry, energy = self.geometry, np.full(len(u), np.inf)
@@ -117,20 +114,6 @@ class Emulator(Surrogate):
         gaps = self.geometry.space.offset(u, self.misfit.centre)
         return gaps, codes, variance
 
-    def _misses(self, data: Data) -> dict[int, float]:
-        """A call that it has learned is no longer missed, so earlier misses fade only slowly."""
-        geometry, squash = self.geometry, data.relevance.squash
-        true = geometry.energies(data.x, data.values)
-        rows = np.flatnonzero(np.isfinite(true))[-_MOST_REVIEWED:]
-        x, true = data.x[rows], true[rows]
-        codes, u = self.process.predict(x[:, self.slow])[0], geometry.unconstrain(x)
-        own = np.fmin(-_objective(geometry, self.comparison, self.encoding, u, codes), 1e12)
-        sizes = np.abs(squash(own)[0] - squash(true)[0]) * squash(np.minimum(own, true))[1]
-        found = {id: _FADING * size for id, size in self.misses.items()}
-        for id, size in zip(data.ids[rows].tolist(), sizes.tolist(), strict=True):
-            found[id] = max(found.get(id, 0), size)
-        return {id: size for id, size in found.items() if size > data.settings.approximate_error}
-
     def _wall(self, x: np.ndarray) -> np.ndarray | float:
         """For being nearer to barred calls than to others. One alone may have failed by chance."""
         if len(self.barred) < 2:
@@ -157,12 +140,12 @@ def _objective(
 
 def _fit(
     geometry: Geometry, comparison: Comparison, slow: np.ndarray, whole: np.ndarray, data: Data,
-    earlier: Kernel | None, misses: dict[int, float], rng: np.random.Generator,
+    earlier: Kernel | None, rng: np.random.Generator,
 ) -> Emulator:  # fmt: skip
     assert data.outputs is not None
     energy = geometry.energies(data.x, data.values)
     fast = np.setdiff1d(np.arange(geometry.space.dim), slow)
-    rows = _training_rows(data, energy, slow, misses, rng)
+    rows = _training_rows(data, energy, slow, rng)
     x, outputs, pool = (
         data.x[rows],
         data.outputs.read(data.ids[rows]),
@@ -222,7 +205,7 @@ def _fit(
         misfit=Misfit.fit(objective, geometry, centre, spanned, fast, len(errors)),
         envelope=np.array([centre + (gaps.min(0) + gaps.max(0)) / 2, np.ptp(gaps, axis=0)]),
         floor=min(float(energy.min()), data.relevance.top) - _BETTER_FIT,
-        barred=process.inputs[:0], misses=misses,
+        barred=process.inputs[:0],
     )  # fmt: skip
     hopeless = energy > data.relevance.reach + 10 * data.relevance.fade
     x = data.x[hopeless & geometry.transform.interior(data.x)][-_FEWEST_KEPT:]
@@ -232,14 +215,9 @@ def _fit(
 
 
 def _training_rows(
-    data: Data, energy: np.ndarray, slow: np.ndarray, misses: dict[int, float],
-    rng: np.random.Generator,
-) -> np.ndarray:  # fmt: skip
-    """As many calls as can be afforded, in random order.
-
-    First come the worst misses, or else a hole would open again once its calls were left out. Then
-    the recent and the dense calls are likeliest.
-    """
+    data: Data, energy: np.ndarray, slow: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """As many calls as can be afforded, in random order. Recent and dense ones are likeliest."""
     assert data.outputs is not None
     # Rows that share their slow parameters share their outputs. The best speaks for them.
     order = np.argsort(energy, kind="stable")[: np.isfinite(energy).sum()]
@@ -249,9 +227,6 @@ def _training_rows(
     slope = data.relevance.squash(energy[rows])[1]
     priority = np.where(data.recent[rows], 30 * np.maximum(slope, 0.1), slope)
     keys = np.where(rows == order[0], 0, rng.exponential(size=len(rows)) / priority)
-    sizes = np.array([misses.get(id, 0) for id in data.ids[rows].tolist()])
-    worst = np.argsort(-sizes)[: int(data.settings.hard_share * most)]
-    keys[worst[sizes[worst] > 0]] = 0
     return rng.permutation(rows[np.argsort(keys)[:most]])
 
 
