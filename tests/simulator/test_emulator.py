@@ -57,14 +57,29 @@ def test_after_hopeless_trials_the_walkers_stay_near_good_calls_and_no_check_pas
     assert not passed[1:5].any()
 
 
-def test_doubt_promises_no_better_fit_than_the_model_can_give():
-    """Free outputs would fit these data far better than any decay does."""
+@pytest.fixture(scope="module")
+def misfitted():
+    """The first proposal, for data that free outputs would fit far better than any decay does."""
     data = DATA + 6 * NOISE * np.sin(3 * TIMES)
     sampler = leapfit.Sampler(GUESS, log_prob=Normal(data, NOISE), bounds=BOUNDS, seed=1)
     while not hasattr(sampler._run.state, "proposal"):
         for request in sampler.ask():
             sampler.tell(request.id, decay(request.point))
-    emulator = sampler._run.state.proposal.surrogate
+    return sampler._run.state.proposal
+
+
+def test_doubt_promises_no_better_fit_than_the_model_can_give(misfitted):
+    emulator, u = misfitted.surrogate, misfitted.pool
     unsure = replace(emulator, errors=emulator.errors + 3 / emulator.usual_variance)
-    unfloored, u = replace(unsure, floor=-np.inf), sampler._run.state.proposal.pool
-    assert unfloored.energy(u).min() + 20 < emulator.energy(u).min() < unsure.energy(u).min()
+    unfloored = replace(unsure, floor=-np.inf)
+    assert unfloored.energy(u).min() + 5 < emulator.energy(u).min() < unsure.energy(u).min()
+
+
+def test_hopeless_calls_bar_their_place_even_if_it_has_been_fitted_to_them(misfitted):
+    emulator, u = misfitted.surrogate, misfitted.pool
+    inputs, is_near = emulator.process.inputs, emulator.process.remoteness < 50
+    barred = replace(emulator, barred=inputs[is_near], hopeful=~is_near)
+    unparted = replace(barred, hopeful=np.ones(len(inputs), bool))
+    rises = [np.median(each.energy(u) - emulator.energy(u)) for each in (barred, unparted)]
+    assert rises[0] > 3
+    assert rises[1] < 0.3

@@ -85,8 +85,7 @@ def _describe_search(
             "model's symmetries (by ordering its components, say), or narrow the bounds."
         )
     elif tally.asked and not tally.is_conclusive(len(weights), settings):
-        # Where the guess led to the best mode, the run knows no less than it would with no search.
-        (notes if tally.guessed > tally.level else faults).append(
+        (notes if tally.is_enough(len(weights), settings) else faults).append(
             f"The search for modes was inconclusive, so some may be missing: of {tally.begun} fits "
             f"from the prior, {tally.agreeing:.0f} reached the posterior. Raise max_evals, or "
             "narrow the bounds."

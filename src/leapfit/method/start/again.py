@@ -33,7 +33,7 @@ def look_further(
     suspects = _suspects(state, best, context)
     count = len(np.unique(groups(proposal)[proposal.geometry.owners(proposal.pool)]))
     tally, spare = findings.tally, goal.spare_calls(state, context)
-    if tally.is_conclusive(count, context.settings) or tally.guessed > tally.level:
+    if tally.is_enough(count, context.settings):
         spare = min(goal.search_share(context) * context.budget - tally.spent, spare / 2)
     is_wanted = tally.wants_more(count, context.settings) or tally.wants_scatter(count)
     count *= bool(state.trial and state.trial.passed) and tally.asked and spare > 0 and is_wanted

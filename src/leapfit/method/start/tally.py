@@ -48,7 +48,7 @@ class Tally(NamedTuple):
         """
         wanted = settings.agreeing_fits * max(modes, 2) / 2
         if self.begun >= 4 * settings.thorough_fits * max(modes, 2) / 2:
-            return False
+            return not self.is_enough(modes, settings)
         is_doubted = self.agreeing >= wanted / 2 and self.poor is not False
         return self._expected < wanted or (is_doubted and not self._is_thorough(settings))
 
@@ -58,6 +58,10 @@ class Tally(NamedTuple):
 
     def wants_scatter(self, modes: int) -> bool:
         return self.poor is None and self.scatters < min(modes, _MOST_SCATTERS)
+
+    def is_enough(self, modes: int, settings: Settings) -> bool:
+        """Where the guess led to the best mode, a run knows no less than with no search."""
+        return self.guessed > self.level or self.is_conclusive(modes, settings)
 
     def is_conclusive(self, modes: int, settings: Settings) -> bool:
         if self.begun >= 1.5 * settings.thorough_fits:

@@ -47,6 +47,7 @@ class Emulator(Surrogate):
     floor: float
     envelope: np.ndarray  # (2, d): the middle and half the width of where the density may be high
     barred: np.ndarray  # inputs that it takes for good ones, though their calls were hopeless
+    hopeful: np.ndarray  # which of the process's inputs were not
 
     @classmethod
     def begin(
@@ -116,13 +117,13 @@ class Emulator(Surrogate):
 
     def _wall(self, x: np.ndarray) -> np.ndarray | float:
         """For being nearer to barred calls than to others. One alone may have failed by chance."""
-        if len(self.barred) < 2:
+        if min(len(self.barred), self.hopeful.sum()) < 2:
             return 0.0
         kernel = self.process.kernel
         z = kernel.scales(x[:, self.slow]) @ kernel.whitening
         good, bad = (
             np.partition(cdist(z, calls @ kernel.whitening), 1, axis=1)[:, :2].sum(1)
-            for calls in (self.process.inputs, self.barred)
+            for calls in (self.process.inputs[self.hopeful], self.barred)
         )
         return np.log1p((good / (bad + 1e-300)) ** 8 / 4)
 
@@ -198,6 +199,7 @@ def _fit(
         np.median(process.predict(data.pool[::4, slow])[1]),
         np.quantile(variances, 0.9),
     )
+    hopeless = energy > data.relevance.reach + 10 * data.relevance.fade
     emulator = Emulator(
         geometry=geometry, comparison=comparison, slow=slow, process=process.rotated(axes),
         encoding=encoding, errors=data.settings.doubt * errors,
@@ -205,9 +207,8 @@ def _fit(
         misfit=Misfit.fit(objective, geometry, centre, spanned, fast, len(errors)),
         envelope=np.array([centre + (gaps.min(0) + gaps.max(0)) / 2, np.ptp(gaps, axis=0)]),
         floor=min(float(energy.min()), data.relevance.top) - _BETTER_FIT,
-        barred=process.inputs[:0],
+        barred=process.inputs[:0], hopeful=~hopeless[rows],
     )  # fmt: skip
-    hopeless = energy > data.relevance.reach + 10 * data.relevance.fade
     x = data.x[hopeless & geometry.transform.interior(data.x)][-_FEWEST_KEPT:]
     if len(x):
         x = x[emulator.energy(geometry.unconstrain(x)) < data.relevance.reach]
