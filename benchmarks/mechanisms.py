@@ -53,7 +53,7 @@ def run(name, without, seed):
     changes = MECHANISMS[without][0] if without else {}
     with using(Settings(**changes)), warnings.catch_warnings(action="ignore"):
         result = leapfit.sample(
-            **{"max_evals": 8_000} | problem.arguments, seed=seed, progress=False
+            **{"max_evals": 8_000, "ess": 400} | problem.arguments, seed=seed, progress=False
         )
     p = problem.probability
     share = problem.event(result.draws).mean() if result.draws.size else 0

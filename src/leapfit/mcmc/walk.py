@@ -12,6 +12,7 @@ them in a row is reversible too.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
@@ -45,6 +46,28 @@ class Target(Protocol):
     def energy(self, u: np.ndarray) -> np.ndarray: ...
 
     def gradient(self, u: np.ndarray) -> np.ndarray: ...
+
+
+class Biased(NamedTuple):
+    """A target with more energy, such as springs or walls that each row may have of its own."""
+
+    target: Target
+    bias: Callable[[np.ndarray], np.ndarray]
+    slope: Callable[[np.ndarray], np.ndarray | float] = lambda u: 0.0
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.target.geometry
+
+    @property
+    def microseconds(self) -> float:
+        return self.target.microseconds
+
+    def energy(self, u: np.ndarray) -> np.ndarray:
+        return self.target.energy(u) + self.bias(u)
+
+    def gradient(self, u: np.ndarray) -> np.ndarray:
+        return self.target.gradient(u) + self.slope(u)
 
 
 class _Rates(NamedTuple):

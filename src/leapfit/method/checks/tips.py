@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import softmax
 
 from ...core.settings import Settings
-from ...geometry.modes import Geometry
+from ...mcmc.walk import Biased
 from ...surrogates.protocol import Surrogate
 from ..context import Context
 from ..learn.proposal import Proposal
@@ -47,7 +47,7 @@ class Tips(NamedTuple):
         u, share = pool[chosen], _MOVES / proposal.walk.moves
         # An envelope can cut a ridge off, and leave only places where the truth too has fallen.
         for own, target in (rows % each > 0, surrogate), (rows % each == 0, surrogate.unconfined()):
-            tails = _Tails(target, axes[own], along[rows, chosen][own])
+            tails = _tails(target, axes[own], along[rows, chosen][own])
             u[own] = proposal.walk.transition(tails, proposal.plain, u[own], context.rng, share)
         usual = np.median(surrogate.energy(proposal.pool[:64]))
         # A tail holds about its density times its distance, which in a long one falls slowly.
@@ -73,24 +73,11 @@ class Tips(NamedTuple):
         return Finding(LOST_RIDGE, float(inner.mean(1).max()), len(self.u))
 
 
-class _Tails(NamedTuple):
+def _tails(surrogate: Surrogate, axes: np.ndarray, edges: np.ndarray) -> Biased:
     """The surrogate, with each row kept past an edge of its own."""
 
-    surrogate: Surrogate
-    axes: np.ndarray
-    edges: np.ndarray
+    def walls(u: np.ndarray) -> np.ndarray:
+        inside = np.sum(axes * surrogate.geometry.constrain(u), axis=1) >= edges
+        return np.where(inside, 0, math.inf)
 
-    @property
-    def geometry(self) -> Geometry:
-        return self.surrogate.geometry
-
-    @property
-    def microseconds(self) -> float:
-        return self.surrogate.microseconds
-
-    def energy(self, u: np.ndarray) -> np.ndarray:
-        inside = np.sum(self.axes * self.geometry.constrain(u), axis=1) >= self.edges
-        return np.where(inside, self.surrogate.energy(u), math.inf)
-
-    def gradient(self, u: np.ndarray) -> np.ndarray:
-        return self.surrogate.gradient(u)
+    return Biased(surrogate, walls)

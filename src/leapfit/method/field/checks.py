@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.settings import Settings
-from ...geometry.modes import Geometry
+from ...mcmc.walk import Biased
 from ...problem.problem import FIELD_DIRECTIONS
-from ...surrogates.protocol import Surrogate
 from ..checks.protocol import Check, Errors, Finding
 from ..checks.tempered import Tempered
 from ..checks.tips import Tips
@@ -84,32 +83,12 @@ def _pulled(
     """Draws that lie about `aims` along the `axes` that have a spring; and their places there."""
     centre = proposal.pool.mean(0)
     u = np.resize(context.rng.permutation(proposal.pool), (len(aims), len(centre)))
-    springs = _Springs(proposal.surrogate, axes, centre @ axes + 2 * aims, stiffness)
+    anchors = centre @ axes + 2 * aims
+    springs = Biased(
+        proposal.surrogate,
+        lambda u: np.sum(stiffness * (u @ axes - anchors) ** 2, axis=1) / 2,
+        lambda u: stiffness * (u @ axes - anchors) @ axes.T,
+    )
     if len(u):
         u = proposal.walk.transition(springs, proposal.plain, u, context.rng, 1.5)
     return u, (u - centre) @ axes
-
-
-class _Springs(NamedTuple):
-    """The surrogate, with each row tied to anchors of its own."""
-
-    surrogate: Surrogate
-    axes: np.ndarray
-    anchors: np.ndarray
-    stiffness: np.ndarray
-
-    @property
-    def geometry(self) -> Geometry:
-        return self.surrogate.geometry
-
-    @property
-    def microseconds(self) -> float:
-        return self.surrogate.microseconds
-
-    def energy(self, u: np.ndarray) -> np.ndarray:
-        stretched = self.stiffness * (u @ self.axes - self.anchors) ** 2
-        return self.surrogate.energy(u) + stretched.sum(1) / 2
-
-    def gradient(self, u: np.ndarray) -> np.ndarray:
-        pulls = self.stiffness * (u @ self.axes - self.anchors)
-        return self.surrogate.gradient(u) + pulls @ self.axes.T
