@@ -16,13 +16,13 @@ from leapfit.density.training import tilt
 DRAWS = 20_000
 
 
-def fitted(table, in_full=False):
+def fitted(table, in_full=False, count=DRAWS):
     """Most of these need only a quick base, which saves compiling."""
     with pytest.MonkeyPatch.context() as patch:
         if not in_full:
             patch.setattr(tilt, "_FEWEST_ROWS", np.inf)
         model = leapfit.fit(table, seed=0, progress=False, effort=1 if in_full else 0.4)
-    draws = pd.DataFrame(model.sample(DRAWS, seed=0), columns=model.names)
+    draws = pd.DataFrame(model.sample(count, seed=0), columns=model.names)
     return SimpleNamespace(table=table, model=model, draws=draws)
 
 
@@ -60,7 +60,8 @@ def test_each_group_has_its_own_distribution():
     kind = rng.choice(["oak", "ash", "yew"], 3000, p=[0.6, 0.3, 0.1])
     girth = rng.normal(np.where(kind == "yew", 5, 3), np.where(kind == "ash", 0.3, 1))
     table = pd.DataFrame({"kind": kind, "nests": rng.poisson(2, 3000), "girth": girth})
-    draws = fitted(table, in_full=True).draws
+    # So many draws, that their own error is a small part of the table's.
+    draws = fitted(table, in_full=True, count=200_000).draws
     for name, own in table.groupby("kind"):
         drawn = draws[draws.kind == name]
         assert share_is_like(draws.kind == name, table.kind == name)

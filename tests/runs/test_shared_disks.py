@@ -13,6 +13,8 @@ import pytest
 from runs.cases import assert_same
 
 import leapfit
+from leapfit.store.database import Damaged, journal_of
+from leapfit.store.reader import read_only
 from leapfit.store.writer import open_store
 
 
@@ -93,6 +95,18 @@ def test_reading_again_and_again_from_another_node(start, finished, unbroken):
     assert writer.returncode == 0
     assert min(counts) >= unbroken.n_evals
     assert leapfit.load(finished).n_evals == unbroken.n_evals + 300
+
+
+def test_a_read_that_a_run_s_first_write_tears_is_made_again(finished):
+    reads = []
+
+    def torn_once(connection):
+        reads.append(journal_of(finished).touch())
+        if len(reads) == 1:
+            raise Damaged("torn")
+        return len(reads)
+
+    assert read_only(finished, torn_once) == 2
 
 
 @pytest.mark.parametrize("error", [errno.ENOSYS, errno.ENOLCK])

@@ -23,14 +23,23 @@ _TRIES = 20
 def read_only(path: Path, read: Callable[[sqlite3.Connection], T]) -> T:
     """What `read` makes of the store. It must raise `Damaged` for what fails its checks."""
     # Where locks are local to a node, nothing keeps a writer out, and a read may be torn.
-    may_be_in_use = journal_of(path).exists()
+    was_in_use, written = journal_of(path).exists(), _written(path)
+
+    def may_be_torn(error: BaseException) -> bool:
+        return isinstance(error, Damaged) and (was_in_use or _written(path) != written)
+
     retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(Damaged),
-        stop=tenacity.stop_after_attempt(_TRIES if may_be_in_use else 1),
+        retry=tenacity.retry_if_exception(may_be_torn),
+        stop=tenacity.stop_after_attempt(_TRIES),
         wait=tenacity.wait_random(0, 0.2),
         reraise=True,
     )
     return retrying(_read_once, path, read)
+
+
+def _written(path: Path) -> tuple[int, bool]:
+    """It changes when a run begins to write."""
+    return path.stat().st_mtime_ns, journal_of(path).exists()
 
 
 def _read_once(path: Path, read: Callable[[sqlite3.Connection], T]) -> T:

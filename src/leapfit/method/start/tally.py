@@ -48,7 +48,7 @@ class Tally(NamedTuple):
         """
         wanted = settings.agreeing_fits * max(modes, 2) / 2
         if self.begun >= 4 * settings.thorough_fits * max(modes, 2) / 2:
-            return not self.is_enough(modes, settings)
+            return self.begun > 0 and not self.is_enough(modes, settings)
         is_doubted = self.agreeing >= wanted / 2 and self.poor is not False
         return self._expected < wanted or (is_doubted and not self._is_thorough(settings))
 
