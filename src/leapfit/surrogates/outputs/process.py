@@ -21,6 +21,7 @@ from .scales import Scales
 _JITTER = 1e-13  # of the diagonal
 _ROUGH = 0.1  # units of noise. Leapfrog does not mind such an error in its force
 _MOST_TUNED = 600  # calls that the hyperparameters are learned on
+_FREE_WARPS = 20  # parameters. With more, each warp is held more firmly, or it would fit chance
 _NEGLIGIBLE = np.array([0.03, 0.1])  # errors: in units of noise, and as a share of a call's misfit
 _LOWEST_LOGS, _HIGHEST_LOGS = np.array([-8.0, -30.0, -45.0]), np.array([10.0, 2.0, -2.0])
 
@@ -91,7 +92,8 @@ class Kernel(NamedTuple):
         lowest = np.clip(np.r_[-np.inf, negligible], _LOWEST_LOGS, _HIGHEST_LOGS)
         first = self.logs.clip(lowest, _HIGHEST_LOGS)
         # In these units, a step of one is about as bold in every hyperparameter.
-        units = np.r_[np.full(size * size, 0.5), 0.5, np.repeat([3.0, 6.0], dim), np.full(3, 3.0)]
+        warps = 6 / max(dim / _FREE_WARPS, 1) ** 4
+        units = np.r_[np.full(size * size + 1, 0.5), np.repeat([3, warps], dim), np.full(3, 3)]
 
         def at(flat: np.ndarray) -> tuple[Kernel, np.ndarray]:
             change, size_, shapes, logs = np.split(
