@@ -107,16 +107,16 @@ def channels():
     return simulated(rate, truth, 0.1, priors, lambda x: x[..., 3] > x[..., 4], 0.5)
 
 
-def plateaus():
-    """`channels`, as one plain function."""
-    arguments, event, probability = channels()
-    compare, simulate = arguments["log_prob"], arguments["simulator"]
+def sheets():
+    """One plain function. The data show a sum of two products, which runs into the bounds."""
 
     def log_prob(x):
-        return stats.norm.logpdf(compare.data, simulate(x[:-1]), x[-1]).sum()
+        half, top = x[0] * x[1] + x[2] * x[3], x[4] * x[0] * x[2]
+        return -(np.log(half / 2) ** 2 + np.log(top) ** 2) / 0.02**2 / 2
 
-    posed = {"log_prob": log_prob, "priors": arguments["priors"], "max_evals": 12_000}
-    return Problem(posed, event, probability)
+    priors = {name: stats.loguniform(0.1, 10) for name in "abcde"}
+    arguments = {"log_prob": log_prob, "priors": priors, "max_evals": 13_000}
+    return Problem(arguments, lambda x: x[..., 0] * x[..., 1] > x[..., 2] * x[..., 3], 0.5)
 
 
 def thread():
@@ -174,7 +174,7 @@ def needle(dim=5):
 PROBLEMS = {
     make.__name__: make
     for make in (
-        beats, lifetimes, chain, receptors, channels, plateaus, thread, banana, skirt, foothill,
+        beats, lifetimes, chain, receptors, channels, sheets, thread, banana, skirt, foothill,
         needle,
     )
 }  # fmt: skip
