@@ -174,6 +174,18 @@ def test_a_search_that_the_budget_cuts_short_denies_convergence():
     assert "search for modes was inconclusive" in " ".join(result.reasons)
 
 
+@pytest.mark.parametrize("budget", [900, 8_000])
+def test_two_modes_converge_only_once_a_narrow_third_has_been_looked_for(budget):
+    def log_prob(x):
+        return np.logaddexp(normal(x - 4), normal(x + 4))
+
+    with using(Settings(agreeing_fits=4, scattered_draws=250)):
+        result = sample(log_prob, [4, 4], bounds=[(-10, 10)] * 2, ess=50, max_evals=budget)
+    assert "Found 2 modes" in result.summary()
+    assert result.converged == (budget > 900)
+    assert result.converged or "inconclusive" in " ".join(result.reasons)
+
+
 def test_calls_that_the_draws_do_not_need_finish_an_inconclusive_search():
     def log_prob(x):
         return normal((WAVE - np.sin(x[0] * TIMES)) / 0.2)

@@ -83,8 +83,10 @@ class Search:
             tasks += [self._lane(fresh, scale, modes) for _ in range(_LANES)]
         yield from together(tasks)
         while len(draws) > 1 and self.modes and self.tally.wants_scatter(modes):
+            is_whole = yield from self._from_unexplained(self._prior_draws(guess), modes > 1)
+            if modes > 1 and not is_whole:
+                break
             self.tally = self.tally._replace(scatters=self.tally.scatters + 1)
-            yield from self._from_unexplained(self._prior_draws(guess), repeat=modes > 1)
         if len(draws) > 1 and self.modes and context.settings.exchanges:
             yield from self._from_images()
         self._update_tally()
@@ -166,15 +168,18 @@ class Search:
             )
             self._running -= 1
 
-    def _from_unexplained(self, draws: np.ndarray, repeat: bool) -> Asking[None]:
+    def _from_unexplained(self, draws: np.ndarray, repeat: bool) -> Asking[bool]:
         """Scatter many draws, and fit from the highest for their distance from the known modes.
 
         A narrow mode beside a wide one has a small basin, in which few fits would start by chance.
         With `repeat`, each new mode leads to more fits. On one sheet, every fit would seem new.
+        Gives False if the calls ran short.
         """
         context, wanted = self.context, self.context.settings.scattered_draws * self._space.dim
-        if (count := int(min(wanted, len(draws), self.calls_left / 2))) < 2 * _NEIGHBOURS:
-            return
+        count = int(min(wanted, len(draws), self.calls_left / 2))
+        is_whole = count == min(wanted, len(draws))
+        if count < 2 * _NEIGHBOURS:
+            return is_whole
         ids = yield Batch(draws[:count], SEARCH)
         ids, known = ids[np.isfinite(context.values(ids))], 0
         while known < len(self.worthy) <= context.settings.most_modes and len(ids) > _NEIGHBOURS:
@@ -191,7 +196,8 @@ class Search:
             if self.calls_left > context.parts.optimiser.cost:
                 yield from self._fit_each(chosen, self.calls_left / 2)
             if not repeat:
-                return
+                break
+        return is_whole
 
     def _from_images(self) -> Asking[None]:
         """Fit from the best mode's mirror images, whatever is left of the search's budget."""

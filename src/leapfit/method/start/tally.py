@@ -48,7 +48,8 @@ class Tally(NamedTuple):
         """
         wanted = settings.agreeing_fits * max(modes, 2) / 2
         if self.begun >= 4 * settings.thorough_fits * max(modes, 2) / 2:
-            return self.begun > 0 and not self.is_enough(modes, settings)
+            is_found = self.guessed > self.level or self._have_agreed(modes, settings)
+            return self.begun > 0 and not is_found
         is_doubted = self.agreeing >= wanted / 2 and self.poor is not False
         return self._expected < wanted or (is_doubted and not self._is_thorough(settings))
 
@@ -60,10 +61,15 @@ class Tally(NamedTuple):
         return self.poor is None and self.scatters < min(modes, _MOST_SCATTERS)
 
     def is_enough(self, modes: int, settings: Settings) -> bool:
-        """Where the guess led to the best mode, a run knows no less than with no search."""
-        return self.guessed > self.level or self.is_conclusive(modes, settings)
+        """Where the guess led to the only mode, a run knows no less than with no search."""
+        return (modes < 2 and self.guessed > self.level) or self.is_conclusive(modes, settings)
 
     def is_conclusive(self, modes: int, settings: Settings) -> bool:
+        """Where there are several modes, a narrow one must have been looked for beside them."""
+        is_scanty = modes > 1 and self.wants_scatter(2)
+        return self._have_agreed(modes, settings) and not is_scanty
+
+    def _have_agreed(self, modes: int, settings: Settings) -> bool:
         if self.begun >= 1.5 * settings.thorough_fits:
             return self.agreeing >= 1.5 * modes
         enough = self.agreeing >= max(settings.agreeing_fits / 2, 2 * modes)
