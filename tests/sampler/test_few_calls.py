@@ -5,6 +5,8 @@ import pytest
 from sampler.truth import Counted, assert_exact, normal, sample
 from scipy import stats
 
+from leapfit.method.learn.proposal import Proposal
+
 ROOT = np.linalg.qr(np.random.default_rng(0).normal(size=(6, 6)))[0] * np.geomspace(0.05, 2, 6)
 
 
@@ -50,6 +52,15 @@ def test_right_draws_from_few_calls(case):
     assert_exact(result, mean, sd)
     true = np.apply_along_axis(log_prob, -1, result.draws)
     assert np.std(true - result.log_prob) < 2 * result.surrogate_error + 0.05
+
+
+def test_walkers_that_stay_where_they_are_deny_convergence(monkeypatch):
+    def converges():
+        return sample(normal, [1.0, 1.0], approximate=True, ess=50).converged
+
+    assert converges()
+    monkeypatch.setattr(Proposal, "transition", lambda self, u, *rest: u)
+    assert not converges()
 
 
 def test_a_second_guess_finds_its_own_mode():

@@ -87,6 +87,7 @@ class Approximation:
     learning: Learning
     draws: np.ndarray  # (chains, n) ids, of rows that cost no call
     normaliser: tuple[float, float]  # of the surrogate: its log, and the error
+    memory: float  # the largest correlation of a parameter between the walkers' starts and ends
     extensions: int = 0
 
     @property

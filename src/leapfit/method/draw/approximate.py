@@ -22,6 +22,8 @@ from .evidence import log_evidence, log_normaliser
 _MOST_EXTENSIONS = 3  # each doubles the draws
 _BURN_IN, _BLOCK, _LANES = 2, 64, 256
 _REMEDY = "Leave approximate out, for exact draws."
+_STUCK = 0.9  # a correlation, after four transitions or more
+_UNMIXED = f"The walk on the surrogate does not mix, so the draws may be far off. {_REMEDY}"
 
 
 @dataclass(frozen=True)
@@ -62,18 +64,18 @@ class Approximate:
         if (yield from _is_patchy(state, context)):
             return replace(state, trial=None, stale=True)
         wanted = context.ess_wanted if math.isfinite(context.ess_wanted) else DEFAULT_ESS
-        draws = _draw(proposal, max(math.ceil(2 * wanted / chains), 32), context)
+        draws, memory = _draw(proposal, max(math.ceil(2 * wanted / chains), 32), context)
         normaliser = log_normaliser(proposal, proposal.plain, context.rng)
-        return Approximation(state, draws, normaliser)
+        return Approximation(state, draws, normaliser, memory)
 
     def advance(self, state: Approximation, context: Context) -> Asking[State]:
         yield from ()
         if not is_over(state.learning, context, self):
             return state.learning
         short = context.ess < context.ess_wanted or is_good_enough(state.learning, context, self)
-        if not short or state.extensions >= _MOST_EXTENSIONS:
+        if not short or state.memory > _STUCK or state.extensions >= _MOST_EXTENSIONS:
             return state
-        more = _draw(state.learning.proposal, state.draws.shape[1], context)
+        more, _ = _draw(state.learning.proposal, state.draws.shape[1], context)
         return replace(state, draws=np.hstack([state.draws, more]), extensions=state.extensions + 1)
 
     def report(self, found: Report, state: Approximation, context: Context) -> Report:
@@ -88,7 +90,7 @@ class Approximate:
         found = replace(
             found, surrogate_error=trial.error, log_evidence=evidence,
             log_evidence_error=math.hypot(error, trial.error),
-            faults=_walls(proposal, context) + found.faults,
+            faults=_walls(proposal, context) + (_UNMIXED,) * (state.memory > _STUCK) + found.faults,
         )  # fmt: skip
         if trial.error < settings.approximate_error:
             return found
@@ -135,13 +137,17 @@ def _walls(proposal: Proposal, context: Context) -> tuple[str, ...]:
     )
 
 
-def _draw(proposal: Proposal, length: int, context: Context) -> np.ndarray:
-    """The ids of new rows. Many walkers are cheaper than few, so each chain is several in a row."""
+def _draw(proposal: Proposal, length: int, context: Context) -> tuple[np.ndarray, float]:
+    """The ids of new rows, and the walkers' memory of their starts.
+
+    Many walkers are cheaper than few, so each chain is several in a row. R-hat then cannot see
+    walkers that stay where they are.
+    """
     geometry, chains, trail = proposal.geometry, context.problem.chains, []
     pieces = max(_LANES // chains, 1)
     x = geometry.constrain(context.rng.permutation(proposal.pool))
     allowed = x[np.isfinite(context.log_prior(x))]
-    x = np.resize(allowed if len(allowed) else x, (chains * pieces, x.shape[1]))
+    x = starts = np.resize(allowed if len(allowed) else x, (chains * pieces, x.shape[1]))
     for _ in range(_BURN_IN + math.ceil(length / pieces)):
         y = geometry.constrain(
             proposal.transition(geometry.unconstrain(x), proposal.plain, context.rng)
@@ -151,4 +157,5 @@ def _draw(proposal: Proposal, length: int, context: Context) -> np.ndarray:
     for block in np.array_split(rows, math.ceil(len(rows) / _BLOCK)):  # outputs may be long
         values, outputs = proposal.surrogate.log_density(block), proposal.surrogate.outputs(block)
         ids.append(context.calls.add(block, values, EMULATED, outputs))
-    return np.concatenate(ids).reshape(chains, -1)
+    first, last = ((each - each.mean(0)) / (each.std(0) + 1e-300) for each in (starts, x))
+    return np.concatenate(ids).reshape(chains, -1), float(np.mean(first * last, axis=0).max())
