@@ -19,13 +19,21 @@ from runs.cases import *
 
 def log_prob(x):
     note("calls", x)
-    if len(lines(Path("calls"))) == 3:
-        time.sleep(600)
+    while len(lines(Path("calls"))) == 3:
+        Path("asleep").touch()
+        time.sleep(0.1)  # Python sees a signal that comes just before a sleep only at its end
     return gaussian(x)
 
 run(log_prob, np.arange(8.0).reshape(4, 2), store="run.db", max_evals=4)
 note("finished", True)
 """
+
+
+def heed_signals():
+    """As Slurm starts a job, whatever an earlier test's library has left in this process."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    for number in signal.SIGUSR1, signal.SIGTERM:
+        signal.signal(number, signal.SIG_DFL)
 
 
 def test_the_job_requeues_itself_and_then_finishes(tmp_path):
@@ -41,10 +49,12 @@ def test_the_job_requeues_itself_and_then_finishes(tmp_path):
     }
 
     def start():
-        return subprocess.Popen(["bash", "job.sh"], cwd=tmp_path, env=environment)
+        return subprocess.Popen(
+            ["bash", "job.sh"], cwd=tmp_path, env=environment, preexec_fn=heed_signals
+        )
 
     job = start()
-    wait_for(lambda: len(lines(tmp_path / "calls")) == 3 or job.poll() is not None)
+    wait_for(lambda: (tmp_path / "asleep").exists() or job.poll() is not None)
     job.send_signal(signal.SIGUSR1)
     job.wait(60)
     assert (lines(tmp_path / "requests"), lines(tmp_path / "finished")) == (["requeue 7"], [])

@@ -20,6 +20,7 @@ _LINE = np.array([0.3, 1.0, 2.5])
 _FIRST_PASSES, _LATER_PASSES, _MOST_ITERATIONS = 16, 2, 400
 _TOLERANCE = 25.0  # how far a measured second difference may be from the wanted one
 _FORWARD = 0.02  # of a central step: the unknown curvature biases a forward difference
+_MOST_WIDENING = 100.0  # of the covariance, in one update
 _SMALL_GAIN = 0.3  # nats. Warm-up makes up so small a climb at no extra cost
 
 
@@ -126,10 +127,13 @@ class _Climber:
         return move, gain
 
     def update(self, move: np.ndarray, earlier: np.ndarray) -> None:
-        """BFGS, from a move and the gradient before it."""
+        """Self-scaling BFGS (Al-Baali, 1998), from a move and the gradient before it."""
         s, y = _inverse(self.root) @ move, (earlier - self.gradient) @ self.root
         if s @ y > max(1e-5 * max(s @ s, y @ y * 1e-3), 16 * self.climb.noise):
-            self.root = self.root + np.outer(move, s / math.sqrt((s @ s) * (s @ y)) - y / (s @ y))
+            # BFGS is slow to widen axes that are all too short, as they are after a steep start.
+            k = math.sqrt(np.clip((s @ y) / (y @ y), 1, _MOST_WIDENING))
+            change = s / math.sqrt((s @ s) * (s @ y)) - k * y / (s @ y)
+            self.root = k * self.root + np.outer(move, change)
 
     def _differences(self, steps: np.ndarray, passes: int) -> Asking[_Differences]:
         """Stretch each column of `steps` until its second difference is about `drop`."""
