@@ -25,7 +25,7 @@ MECHANISMS = {
     "The test of the residuals": ({"residual_test": False}, "chain"),
     "Scattered draws": ({"scattered_draws": 0}, "needle"),
     "The pull to each start": ({"pull": 0}, "receptors"),
-    "Deferred fits": ({"deferred_share": 0}, "sheets"),
+    "Deferred fits": ({"eager_share": 1}, "sheets"),
     "The emulator's doubt": ({"doubt": 0}, "receptors"),
     "The learned metric": ({"metric_iterations": 0}, "receptors"),
     "Warped inputs": ({"warps": False}, "channels"),

@@ -30,7 +30,7 @@ def test_a_flat_thread_ends_at_the_bound_that_another_parameter_runs_into():
         return along - (100 * (x[:, 1] - x[:, 0])) ** 2 / 2 + frame.log_jacobian(x)
 
     u = rng.normal(size=(200, 1)) / 5 + rng.normal(size=(200, 2)) / 140
-    ridge = solve(follow(frame, u, -log_prob(u), 0, 1, 80, rng), log_prob)
+    ridge, _ = solve(follow(frame, u, -log_prob(u), 0, 1, 80, rng), log_prob)
     assert frame.constrain(ridge[ridge[:, 0].argmax()]) == pytest.approx([9.7, 9.7], abs=0.4)
 
 
@@ -56,7 +56,13 @@ def test_a_parabola_is_followed_to_the_crest_of_a_slice_past_its_mass():
 
     t = rng.uniform(-0.5, 0.5, 200)
     u = np.c_[t, t**2 + rng.normal(size=200) / 20]
-    ridge = solve(follow(Transform.identity(2), u, -log_prob(u), 0, 1, 30, rng), log_prob)
+
+    def followed(steps):
+        return solve(follow(Transform.identity(2), u, -log_prob(u), 0, 1, steps, rng), log_prob)
+
+    (ridge, has_ended), (short, has_ended_too) = followed(30), followed(4)
+    assert (has_ended, has_ended_too) == (True, False)
+    assert short[:, 0].max() < 3
     assert 3 < ridge[:, 0].max() < 5
     along, across = ridge[-1]  # the top of the last slice that had mass
     assert across == pytest.approx(along**2, abs=0.01)
@@ -66,4 +72,4 @@ def test_points_that_share_one_coordinate_have_no_ridge():
     rng = np.random.default_rng(0)
     u = np.c_[rng.normal(size=(200, 7)), np.full(200, 1.502)]
     search = follow(Transform.identity(8), u, np.zeros(200), 0, 1, 30, rng)
-    assert not len(solve(search, lambda rows: 0 * rows[:, 0]))
+    assert not len(solve(search, lambda rows: 0 * rows[:, 0])[0])

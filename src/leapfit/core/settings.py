@@ -19,8 +19,8 @@ class Settings:
     # The search
     search_share: float = 0.45
     """Of the budget. A mode is of no use without calls left to explore around it."""
-    deferred_share: float = 0.5
-    """Of that, which waits until learning has passed, if half the agreeing fits can do without."""
+    eager_share: float = 0.2
+    """Of the budget. Past it, fits that a conclusive search can spare wait until learning ends."""
     agreeing_fits: int = 10
     """Fits that should reach the posterior. The odds of missing one of two modes are then 2**-9.
     With under half as many, from a search that the budget has cut short, the run does not converge.

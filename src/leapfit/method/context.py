@@ -86,8 +86,8 @@ class Parts(NamedTuple):
     brought: dict[str, Any]  # the user's own objects, which a store cannot keep
     # From the transform, the starts so far and the noise. None if there is no warm start.
     borrow: Callable[[Context, Transform, np.ndarray, float], Asking[Loan]] | None
-    # From a proposal and the noise: a check that follows ridges with true calls, where that helps.
-    pursue: Callable[[Any, float, Context], Asking[Any]] | None = None
+    # A check that follows ridges with true calls, where that helps.
+    pursue: Callable[[Any, tuple[int, ...], float, Context], Asking[Any]] | None = None
     # The rest take the place of the usual parts, where those would need calls for each parameter.
     begin: Callable[[Context, Any], Asking[Any]] | None = None  # the first round, given the goal
     tune: Callable[[Any, Any, Any, Context], Any] | None = None  # a proposal, from a surrogate

@@ -59,6 +59,7 @@ class Learning:
     spent: int = 0  # on trials. It sets the size of the next round
     trial: Trial | None = None
     outrun: int = 0  # rounds in a row whose checks found more of the posterior
+    traced: tuple[int, ...] = ()  # the ids of calls along its ridge, from one end to the other
     stale: bool = False  # there are calls that the surrogate has yet to be fitted to
 
     @property

@@ -30,6 +30,7 @@ class Finding(NamedTuple):
     calls: int
     suspect: int | None = None  # the id of a call that may be at the foot of another mode
     heavy: tuple[int, ...] = ()  # the ids of calls that each stand for much mass that it lacks
+    traced: tuple[int, ...] = ()  # the ids of calls along a ridge, from one end to the other
 
     @property
     def passed(self) -> bool:

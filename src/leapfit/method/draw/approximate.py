@@ -22,7 +22,7 @@ from .evidence import log_evidence, log_normaliser
 _MOST_EXTENSIONS = 3  # each doubles the draws
 _BURN_IN, _BLOCK, _LANES = 2, 64, 256
 _REMEDY = "Leave approximate out, for exact draws."
-_STUCK = 0.9  # a correlation, after four transitions or more
+_STUCK = 1 / math.e  # the correlation between the ends of a walk of one autocorrelation time
 _UNMIXED = f"The walk on the surrogate does not mix, so the draws may be far off. {_REMEDY}"
 
 

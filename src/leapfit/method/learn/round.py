@@ -58,15 +58,18 @@ def learn(state: Learning, context: Context, goal: Goal) -> Asking[Learning]:
     is_outrun = not all(finding.passed for finding in trial.checks)
     spent = size // (2 if is_outrun and trial.acceptance > 0.5 else 1)
     outrun = (state.outrun + 1) * is_outrun
-    state = replace(state, spent=state.spent + spent, trial=trial, outrun=outrun, stale=True)
+    traced = max([state.traced, *(finding.traced for finding in trial.checks)], key=len)
+    state = replace(
+        state, spent=state.spent + spent, trial=trial, outrun=outrun, traced=traced, stale=True
+    )
     if (
         context.parts.pursue
         and is_stubborn(state.proposal, outrun, context)
         and goal.spare_calls(state, context) > 0
     ):
-        yield from context.parts.pursue(state.proposal, state.findings.noise, context)
+        found = yield from context.parts.pursue(state.proposal, (), state.findings.noise, context)
         # At once, or else a far part of the ridge would pass for another mode.
-        return refitted(replace(state, outrun=0), context, goal)
+        return refitted(replace(state, outrun=0, traced=found.traced), context, goal)
     return state
 
 

@@ -52,18 +52,17 @@ def _with_ridges(state: Learning, trial: Trial, context: Context, goal: Goal) ->
     """
     if not context.parts.pursue:
         return trial
-    *others, tips = trial.checks
-    if tips.passed:
+    proposal, (*others, tips) = state.proposal, trial.checks
+    if proposal.geometry.transform.ridge_axis is not None:
+        is_unsure = tips.code == LOST_RIDGE
+    elif tips.passed:
         # The few calls of approximate draws may leave a thin ridge at a slant that no tip can see.
-        is_thin = not goal.is_exact and _slenderness(state.proposal) > _THIN
-        is_unsure = state.proposal.geometry.transform.ridge_axis is not None or is_thin
+        is_unsure = not goal.is_exact and _slenderness(proposal) > _THIN
     else:
-        is_unsure = tips.code == LOST_RIDGE and is_stubborn(
-            state.proposal, state.outrun + 1, context
-        )
+        is_unsure = tips.code == LOST_RIDGE and is_stubborn(proposal, state.outrun + 1, context)
     if not (is_unsure and all(each.passed for each in others)):
         return trial
-    followed = yield from context.parts.pursue(state.proposal, state.findings.noise, context)
+    followed = yield from context.parts.pursue(proposal, state.traced, state.findings.noise, context)
     return trial._replace(checks=(*others, followed if followed.calls else tips))
 
 

@@ -42,9 +42,8 @@ class Search:
         self._best = max((mode.value for mode in modes), default=-math.inf)
         self._began, self._running, self._judged = context.calls.n_evals - tally.spent, 0, -math.inf
         # Where calls are few, learning may need them more. What it leaves is spent afterwards.
-        deferred = context.settings.deferred_share * budget
-        is_tight = context.settings.agreeing_fits * context.parts.optimiser.cost > budget - deferred
-        self._reserve = deferred if is_tight and not tally.asked else 0.0
+        eager = context.settings.eager_share * context.budget
+        self._reserve = 0.0 if tally.asked else max(budget - eager, 0)
         if tally.asked:  # its heights were in other coordinates, and its best mode has been judged
             self.tally, self._judged = tally.shifted(self._best - self._bulk), self._best
 

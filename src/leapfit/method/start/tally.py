@@ -55,7 +55,7 @@ class Tally(NamedTuple):
 
     def will_do(self, settings: Settings) -> bool:
         """Whether, with the fits under way, it will be conclusive for one mode."""
-        return self._expected > settings.agreeing_fits / 2 + 1 and not self.poor
+        return self._expected >= settings.agreeing_fits / 2 and not self.poor
 
     def wants_scatter(self, modes: int) -> bool:
         return self.poor is None and self.scatters < min(modes, _MOST_SCATTERS)

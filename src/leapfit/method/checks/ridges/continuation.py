@@ -53,11 +53,11 @@ def follow(
     sign: int,
     steps: int,
     rng: np.random.Generator,
-) -> Search[np.ndarray]:
+) -> Search[tuple[np.ndarray, bool]]:
     """Outwards from the points `u` of `frame`, until the mass in a slice has died away.
 
-    Gives the top of each slice, and a few rough draws from it. It also stops if the ridge is lost,
-    meets a wall, or outlasts the `steps` of Newton's method.
+    Gives the top of each slice with a few rough draws from it, and whether the mass died away. It
+    also stops if the ridge is lost, meets a wall, or outlasts the `steps` of Newton's method.
     """
     dim, draws = u.shape[1], [u[:0]]
     outer = np.argsort(-sign * u[:, j])[: max(len(u) // 5, 4 * dim)]
@@ -66,7 +66,7 @@ def follow(
         outer = outer[min(far.sum(), len(outer) - 4 * dim) :]
     # LAPACK's SVD never returns from some matrices with NaN, as a constant column would give.
     if len(np.unique(u[outer, j])) < 2 * dim or not (np.ptp(u[outer], axis=0) > 0).all():
-        return u[:0]
+        return u[:0], False
     track, middle, spread = Track(u[outer], j), np.median(u[:, j]), u[:, j].std()
     guess, root, stride = u[outer[energies[outer].argmin()]], track.root, sign * spread / 2
     heights: list[float] = []
@@ -86,7 +86,7 @@ def follow(
             cramped = np.clip(reach - np.log(2 * room * abs(stride)), 0, _CRAMPED)
             if most - mass - found.doubt + cramped > _RIDGE_DEPTH:
                 draws += [found.draws(rng)] * (len(heights) > 2)
-                break
+                return np.vstack([*draws, *track.tops]), True
             if heights:
                 slope = min(found.value - heights[-1], 0) / stride
                 decline = (most - mass - fallen) / abs(stride)
@@ -106,7 +106,7 @@ def follow(
         if not (hit := (yield from _predict(track, stride, heights[-1], slope))):
             break
         (guess, stride), root = hit, track.root
-    return np.vstack([*draws, *track.tops])
+    return np.vstack([*draws, *track.tops]), False
 
 
 def _room(frame: Transform, earlier: np.ndarray, later: np.ndarray, root: np.ndarray) -> float:

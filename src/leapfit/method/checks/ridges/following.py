@@ -15,7 +15,7 @@ import numpy as np
 from ....core.calls import EXPLORE, RIDGE
 from ....geometry.straightening import MOST_COORDINATES
 from ....geometry.transform import Transform
-from ...context import Asking, Context, together
+from ...context import Asking, Batch, Context, together
 from ...learn.proposal import Proposal
 from ..protocol import GOES_ON, Finding
 from .continuation import follow, slice_cost
@@ -26,8 +26,13 @@ _FRINGE = 3.5  # nats above the dense calls' median energy, within which a ridge
 _NOTHING = Finding(GOES_ON, 0.0, 0)
 
 
-def follow_ridges(proposal: Proposal, noise: float, context: Context) -> Asking[Finding]:
-    """Follow a straightened ridge, or those most underrated, and call rough draws along them."""
+def follow_ridges(
+    proposal: Proposal, traced: tuple[int, ...], noise: float, context: Context
+) -> Asking[Finding]:
+    """Follow a straightened ridge, or those most underrated, and call rough draws along them.
+
+    If the calls `traced` have already run the whole length of it, they serve again.
+    """
     calls, geometry, dim = context.calls, proposal.geometry, context.problem.space.dim
     if noise > 0.1 or not 1 < dim <= MOST_COORDINATES:  # each slice costs a Hessian
         return _NOTHING
@@ -35,13 +40,24 @@ def follow_ridges(proposal: Proposal, noise: float, context: Context) -> Asking[
     energies = geometry.energies(calls.points[ids], context.values(ids))
     dense = energies < max(proposal.relevance.top, energies.min() + dim + 2)
     x, values, energies = calls.points[ids[dense]], calls.values(ids[dense]), energies[dense]
-    owners = geometry.owners(geometry.unconstrain(x))
-    ends = _ends(proposal, x, excess := proposal.log_weights(x, values, proposal.plain), owners)
+    excess = proposal.log_weights(x, values, proposal.plain)
+
+    def judged(ids: np.ndarray, is_whole: bool) -> Finding:
+        points, found = calls.points[ids], context.values(ids)
+        underrated = proposal.log_weights(points, found, proposal.plain) - np.median(excess)
+        is_dense = geometry.energies(points, found) < np.median(energies) + _FRINGE
+        size = underrated[is_dense].max(initial=0) / (2 * context.settings.underrated)
+        return Finding(GOES_ON, float(size), len(ids), traced=tuple(ids.tolist()) * is_whole)
+
+    is_straightened = geometry.transform.ridge_axis is not None
+    if traced and is_straightened:
+        return judged(np.array(traced), True)
+    ends = _ends(proposal, x, excess, owners := geometry.owners(geometry.unconstrain(x)))
     steps = min(context.calls_left // 2 // max(len(ends), 1) // (slice_cost(dim) + 5), _MOST_STEPS)
     if steps < _FEWEST_STEPS or not ends:
         return _NOTHING
 
-    def along(k: int, j: int, sign: int) -> Asking[np.ndarray]:
+    def along(k: int, j: int, sign: int) -> Asking[tuple[np.ndarray, bool]]:
         frame = _frame(geometry.transform, x[owners == k])
         search = follow(
             frame,
@@ -57,20 +73,17 @@ def follow_ridges(proposal: Proposal, noise: float, context: Context) -> Asking[
             try:
                 points = frame.constrain(search.send(found))  # type: ignore[arg-type]
             except StopIteration as end:
-                return frame.constrain(end.value)
+                return frame.constrain(end.value[0]), end.value[1]
             found = (yield from context.evaluate(points, RIDGE)) + frame.log_jacobian(points)
             found = np.where(np.isnan(found), -np.inf, found)
 
-    points = np.vstack((yield from together([along(*end) for end in ends])))
+    paths, have_ended = zip(*(yield from together([along(*end) for end in ends])), strict=True)
+    points = np.vstack(paths)
     points = points[np.isfinite(points).all(1)]
     if not len(points) or context.calls_left <= 0:
         return _NOTHING
     points = geometry.space.wrap(points[:: math.ceil(3 * len(points) / context.calls_left)])
-    found = yield from context.evaluate(points, EXPLORE)
-    underrated = proposal.log_weights(points, found, proposal.plain) - np.median(excess)
-    is_dense = geometry.energies(points, found) < np.median(energies) + _FRINGE
-    size = underrated[is_dense].max(initial=0) / (2 * context.settings.underrated)
-    return Finding(GOES_ON, float(size), len(points))
+    return judged((yield Batch(points, EXPLORE)), is_straightened and all(have_ended))
 
 
 def _ends(
