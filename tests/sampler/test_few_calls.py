@@ -54,12 +54,17 @@ def test_right_draws_from_few_calls(case):
     assert np.std(true - result.log_prob) < 2 * result.surrogate_error + 0.05
 
 
-def test_walkers_that_stay_where_they_are_deny_convergence(monkeypatch):
+def test_walkers_that_seldom_move_deny_convergence(monkeypatch):
     def converges():
         return sample(normal, [1.0, 1.0], approximate=True, ess=50).converged
 
     assert converges()
-    monkeypatch.setattr(Proposal, "transition", lambda self, u, *rest: u)
+    transition = Proposal.transition
+
+    def seldom(self, u, tempering, rng, share=1):
+        return np.where(rng.random((len(u), 1)) < 0.15, transition(self, u, tempering, rng), u)
+
+    monkeypatch.setattr(Proposal, "transition", seldom)
     assert not converges()
 
 

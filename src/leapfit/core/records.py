@@ -70,3 +70,9 @@ class Report:
     @classmethod
     def empty(cls, chains: int) -> Report:
         return cls(np.empty((chains, 0), dtype=np.int64))
+
+
+def ess_of_repeats(ids: np.ndarray) -> float:
+    """The effective size of draws that are independent, but for those that share an id."""
+    repeats = np.unique(ids, return_counts=True)[1]
+    return float(repeats.sum() ** 2 / max(repeats @ repeats, 1))

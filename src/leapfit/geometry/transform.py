@@ -95,6 +95,10 @@ class Transform:
         """For each parameter, whether the scaled points `s` keep off its bounds."""
         return np.minimum(s - self.low, self.high - s).min(0) > s.std(0) / 4
 
+    def cuts(self, x: np.ndarray) -> bool:
+        """Whether any bound cuts off the points `x`."""
+        return len(x) > 1 and not self.is_clear(self.scaled(x)).all()
+
     def curbed(self, start: np.ndarray, u: np.ndarray) -> np.ndarray:
         """The points `u`, held to at most 50 times nearer a bound than `start` or the bend is.
 

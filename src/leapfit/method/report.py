@@ -12,7 +12,7 @@ from .checks.properness import improper, suspicion
 from .checks.protocol import GOES_ON, LOST_RIDGE, MISSING_MASS
 from .context import Context
 from .goal import Goal
-from .learn.merging import groups
+from .learn.merging import count_modes, mode_weights
 from .start.noise import describe_noise
 from .state import Learning, State, Unstarted
 
@@ -39,6 +39,7 @@ def report(state: State, context: Context, goal: Goal) -> Report:
     noise_faults, noise_notes = describe_noise(findings.noise, context)
     search_faults, search_notes = _describe_search(learning, weights, context)
     search_notes += _unsearched(learning, context) * bool(draws.size)
+    count = count_modes(weights, context.settings)
     found = Report(
         draws,
         acceptance=float(np.mean(np.diff(draws) != 0)) if draws.shape[1] > 1 else math.nan,
@@ -48,7 +49,7 @@ def report(state: State, context: Context, goal: Goal) -> Report:
         faults=endless + noise_faults + search_faults + findings.faults,
         notes=noise_notes + search_notes + findings.notes + learning.proposal.surrogate.notes,
         hopeless=bool(endless) or findings.noise > context.settings.hopeless_noise,
-        searched=findings.tally.is_conclusive(len(weights), context.settings)
+        searched=findings.tally.is_conclusive(count, context.settings)
         and not _unsearched(learning, context),
     )
     return goal.report(found, state, context) if isinstance(state, goal.draws) else found
@@ -67,7 +68,7 @@ def _mode_weights(state: Learning, context: Context, draws: np.ndarray) -> np.nd
     """Heaviest first, from the draws; or from the surrogate, while there are none."""
     proposal, geometry = state.proposal, state.proposal.geometry
     u = geometry.unconstrain(context.calls.points[draws.ravel()]) if draws.size else proposal.pool
-    weights = np.sort(np.bincount(groups(proposal)[geometry.owners(u)]) / len(u))[::-1]
+    weights = mode_weights(proposal, u)
     return weights[weights >= _LIGHTEST_MODE]
 
 
@@ -76,6 +77,7 @@ def _describe_search(
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Faults and notes."""
     tally, settings, faults, notes = state.findings.tally, context.settings, [], []
+    count = count_modes(weights, settings)
     if len(weights) > 1:
         listed = ", ".join(f"{weight:.3f}" for weight in weights)
         notes.append(f"Found {len(weights)} modes, with weights {listed}.")
@@ -84,8 +86,8 @@ def _describe_search(
             f"There are more than {settings.most_modes} modes, and some may be missing. Break the "
             "model's symmetries (by ordering its components, say), or narrow the bounds."
         )
-    elif tally.asked and not tally.is_conclusive(len(weights), settings):
-        (notes if tally.is_enough(len(weights), settings) else faults).append(
+    elif tally.asked and not tally.is_conclusive(count, settings):
+        (notes if tally.is_enough(count, settings) else faults).append(
             f"The search for modes was inconclusive, so some may be missing: of {tally.begun} fits "
             f"from the prior, {tally.agreeing:.0f} reached the posterior. Raise max_evals, or "
             "narrow the bounds."

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.settings import Settings
 from .checks.protocol import Finding
 from .learn.proposal import Proposal
 from .start.tally import Tally
@@ -40,6 +41,10 @@ class Trial(NamedTuple):
     @property
     def passed(self) -> bool:
         return self.complete and all(finding.passed for finding in self.checks)
+
+    def is_hopeless(self, settings: Settings) -> bool:
+        """Whether most of its draws fell in holes of the surrogate."""
+        return self.overrating > 2 * settings.underrated
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.calls import Calls
-from ..core.records import Report
+from ..core.records import Report, ess_of_repeats
 from ..core.space import Space
 from ..problem.problem import DEFAULT_ESS
 from .failures import locate_failures
@@ -90,8 +90,7 @@ def diagnose(draws: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray
     """R-hat, and bulk and tail ESS. Draws with the same id are one point, repeated."""
     r_hat, bulk, tail = _diagnose(draws)
     # Short chains can show less autocorrelation than their repeated draws prove.
-    repeats = np.unique(ids, return_counts=True)[1]
-    most = repeats.sum() ** 2 / (repeats @ repeats)
+    most = ess_of_repeats(ids)
     return r_hat, np.minimum(bulk, most), np.minimum(tail, most)
 
 

@@ -23,7 +23,7 @@ _TRIES = 20
 def read_only(path: Path, read: Callable[[sqlite3.Connection], T]) -> T:
     """What `read` makes of the store. It must raise `Damaged` for what fails its checks."""
     # Where locks are local to a node, nothing keeps a writer out, and a read may be torn.
-    was_in_use, written = journal_of(path).exists(), _written(path)
+    written = _, was_in_use = _written(path)
 
     def may_be_torn(error: BaseException) -> bool:
         return isinstance(error, Damaged) and (was_in_use or _written(path) != written)

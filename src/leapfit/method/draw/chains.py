@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ...core.calls import EXPLORE, SAMPLING
-from ...core.records import Report
+from ...core.records import Report, ess_of_repeats
 from ...mcmc.exact import Move, exact_step
 from ...mcmc.tempering import Tempering
 from ..checks.protocol import MISSING_MASS
@@ -123,10 +123,9 @@ def _slowness(state: Sampling, context: Context) -> float:
 
     The few walkers that tune a walk may all have missed a corner in which it is slow.
     """
-    proposal, repeats = state.learning.proposal, np.unique(state.draws, return_counts=True)[1]
-    expected = repeats.sum() ** 2 / max(repeats @ repeats, 1)
+    proposal, expected = state.learning.proposal, ess_of_repeats(state.draws)
     most = context.settings.longest_transition / proposal.walk.microseconds(proposal.surrogate)
-    return max(min(float(expected) / (2.5 * context.ess + 1), most, _SLOWEST), 1)
+    return max(min(expected / (2.5 * context.ess + 1), most, _SLOWEST), 1)
 
 
 def take_path(

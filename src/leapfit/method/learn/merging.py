@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
+from ...core.settings import Settings
 from ...surrogates.protocol import Surrogate
 from .proposal import Proposal
 
@@ -21,13 +22,18 @@ _SHARES = np.array([0, 0.25, 0.5, 0.75, 1])[:, None, None]
 _DIP = 1.0  # nats. A shallower valley parts nothing
 
 
+def count_modes(weights: np.ndarray, settings: Settings) -> int:
+    """Those that set how long the search is. A lighter one is often a piece of another's tail."""
+    return int(np.sum(weights >= settings.missing_mass))
+
+
 def merged(proposal: Proposal) -> Surrogate:
     """The surrogate, with modes that touch joined, and those that every walker has left dropped."""
     geometry, surrogate = proposal.geometry, proposal.surrogate
     if len(geometry.whitenings) == 1:
         return surrogate
     u = np.vstack([proposal.pool, proposal.hot_pool])
-    owners, labels = geometry.owners(u), groups(proposal)
+    owners, labels = geometry.owners(u), _groups(proposal)
     kept, whitenings = [], []
     for label in np.unique(labels[owners]):
         own = labels[owners] == label
@@ -37,7 +43,12 @@ def merged(proposal: Proposal) -> Surrogate:
     return surrogate.regrouped(replace(geometry, whitenings=tuple(whitenings)), kept)
 
 
-def groups(proposal: Proposal) -> np.ndarray:
+def mode_weights(proposal: Proposal, u: np.ndarray) -> np.ndarray:
+    """The share of the draws `u` that each separate mode holds, heaviest first."""
+    return np.sort(np.bincount(_groups(proposal)[proposal.geometry.owners(u)]) / len(u))[::-1]
+
+
+def _groups(proposal: Proposal) -> np.ndarray:
     """A label for each of the geometry's modes, the same for those with no valley between them."""
     geometry, u = proposal.geometry, np.vstack([proposal.pool, proposal.hot_pool])
     owners, count = geometry.owners(u), len(geometry.whitenings)

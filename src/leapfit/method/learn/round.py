@@ -134,9 +134,10 @@ def gather(
 
 def _setbacks(state: Learning, context: Context) -> int:
     """Trials whose draws were mostly hopeless, less later ones whose draws were mostly good."""
-    limit, overrating = context.settings.underrated, state.trial.overrating if state.trial else 0
-    change = int(overrating > 2 * limit) - int(overrating < limit / 2)
-    return int(np.clip(state.proposal.setbacks + change, 0, context.settings.most_setbacks))
+    trial, settings = state.trial, context.settings
+    is_good = not trial or trial.overrating < settings.underrated / 2
+    change = bool(trial and trial.is_hopeless(settings)) - is_good
+    return int(np.clip(state.proposal.setbacks + change, 0, settings.most_setbacks))
 
 
 def _tuned(

@@ -31,7 +31,7 @@ def put_on_trial(state: Learning, size: int, context: Context, goal: Goal) -> As
     )
     trial = _measured(state, Trial(ids, 0, 0, 0, found, complete=False), context)
     if goal.spare_calls(replace(state, trial=trial), context) > 0:
-        if trial.overrating > 2 * context.settings.underrated:
+        if trial.is_hopeless(context.settings):
             return trial._replace(checks=())  # beside hopeless draws, every call seems underrated
         if not (all(each.passed for each in found) and goal.is_met(state, trial, context)):
             return trial
@@ -62,7 +62,9 @@ def _with_ridges(state: Learning, trial: Trial, context: Context, goal: Goal) ->
         is_unsure = tips.code == LOST_RIDGE and is_stubborn(proposal, state.outrun + 1, context)
     if not (is_unsure and all(each.passed for each in others)):
         return trial
-    followed = yield from context.parts.pursue(proposal, state.traced, state.findings.noise, context)
+    followed = yield from context.parts.pursue(
+        proposal, state.traced, state.findings.noise, context
+    )
     return trial._replace(checks=(*others, followed if followed.calls else tips))
 
 
@@ -72,9 +74,8 @@ def is_stubborn(proposal: Proposal, failures: int, context: Context) -> bool:
     Where bounds cut the posterior off, they point to its corners, unless a curve has been seen.
     """
     transform = proposal.geometry.transform
-    is_clear = transform.is_clear(transform.scaled(transform.constrain(proposal.pool))).all()
     return failures >= context.settings.stubborn_rounds and bool(
-        is_clear or transform.straightening
+        transform.straightening or not transform.cuts(transform.constrain(proposal.pool))
     )
 
 

@@ -10,7 +10,7 @@ from ...geometry.modes import Mode, Whitening
 from ...geometry.transform import Transform
 from ..context import Asking, Context
 from ..goal import Goal
-from ..learn.merging import groups
+from ..learn.merging import count_modes, mode_weights
 from ..learn.proposal import Proposal
 from ..state import Findings, Learning
 from .search import Search
@@ -24,19 +24,12 @@ def look_further(
     """Gives all modes, if there are new ones.
 
     A far call that the surrogate underrates may be the foot of another mode, so a fit starts there.
-    And the more modes there prove to be, the more fits from the prior it takes to meet them all.
-    A search that is still inconclusive gets all the calls that the draws will not need.
     """
     proposal, findings, calls = state.proposal, state.findings, context.calls
     transform = replace(proposal.geometry.transform, straightening=None)
     best = int(np.nanargmax(context.values(slice(None))))
     suspects = _suspects(state, best, context)
-    count = len(np.unique(groups(proposal)[proposal.geometry.owners(proposal.pool)]))
-    tally, spare = findings.tally, goal.spare_calls(state, context)
-    if tally.is_enough(count, context.settings):
-        spare = min(goal.search_share(context) * context.budget - tally.spent, spare / 2)
-    is_wanted = tally.wants_more(count, context.settings) or tally.wants_scatter(count)
-    count *= bool(state.trial and state.trial.passed) and tally.asked and spare > 0 and is_wanted
+    count, spare = _further_search(state, goal, context)
     if not (len(suspects) or count):
         return findings, transform, []
 
@@ -58,6 +51,25 @@ def look_further(
         return findings._replace(fruitless=findings.fruitless + len(suspects)), transform, []
     notes = findings.notes + (_OUTDONE,) * (not old and _OUTDONE not in findings.notes)
     return findings._replace(notes=notes), transform, old + new
+
+
+def _further_search(state: Learning, goal: Goal, context: Context) -> tuple[int, float]:
+    """How many modes the prior must be searched for, or 0; and the calls that it may take.
+
+    The more modes there prove to be, the more fits it takes to meet them all. A search that is
+    still inconclusive gets all the calls that the draws will not need.
+    """
+    tally, settings, spare = (
+        state.findings.tally,
+        context.settings,
+        goal.spare_calls(state, context),
+    )
+    count = count_modes(mode_weights(state.proposal, state.proposal.pool), settings)
+    if tally.is_enough(count, settings):
+        spare = min(goal.search_share(context) * context.budget - tally.spent, spare / 2)
+    is_due = tally.asked and spare > 0 and bool(state.trial and state.trial.passed)
+    is_wanted = tally.wants_more(count, settings) or tally.wants_scatter(count)
+    return count if is_due and is_wanted else 0, spare
 
 
 def _suspects(state: Learning, best: int, context: Context) -> np.ndarray:

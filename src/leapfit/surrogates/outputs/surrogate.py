@@ -181,8 +181,7 @@ def _fit(
     )
     codes = np.linalg.solve(units.T, (codes - origin).T).T
     kernel = min(kernels, key=lambda each: each.surprise(x[:, slow], codes, remoteness))
-    # A blank metric needs more work, and so does one whose errors no true call will correct.
-    if iterations := data.settings.metric_iterations * (2 if data.is_final or not earlier else 1):
+    if iterations := data.settings.metric_iterations * (1 if earlier else 2):
         kernel = kernel.tuned(x[:, slow], codes, remoteness, iterations)
     process = Process.fit(kernel, x[:, slow], codes, remoteness)
     left_out, variances = (each[near] for each in process.left_out())

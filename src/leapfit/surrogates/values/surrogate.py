@@ -106,9 +106,7 @@ class Values(Surrogate):
 
     def _frames(self, data: Data) -> list[bool]:
         """Whether each frame that is worth a trial is flat. Far from all bounds, both are alike."""
-        transform = self.geometry.transform
-        s = transform.scaled(data.typical(self.geometry))
-        is_cut = len(s) > 1 and not transform.is_clear(s).all()
+        is_cut = self.geometry.transform.cuts(data.typical(self.geometry))
         is_open = is_cut and data.acceptance < _SETTLED and data.settings.flat_frames
         return [self.is_flat, not self.is_flat][: 1 + is_open]
 
