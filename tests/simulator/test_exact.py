@@ -1,6 +1,7 @@
 """Whole runs with a simulator, against quadrature and closed forms."""
 
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +11,12 @@ from scipy import linalg, special, stats
 from simulator.cases import BOUNDS, DATA, GUESS, NEAR, NOISE, TIMES, TRUTH, decay, fit, integrate
 
 import leapfit
+from leapfit.core.settings import Settings, using
 from leapfit.likelihoods import Normal
+from leapfit.method.checks.making import make_checks
+from leapfit.method.checks.tips import Tips
+from leapfit.method.draw.exact import Exact
+from leapfit.surrogates.outputs.surrogate import Emulator
 
 
 def in_parts(x):
@@ -163,3 +169,45 @@ def test_failures_in_half_of_the_posterior_bar_convergence():
     result = fit(unsolved_above_the_mean, x0=[4, 0.1], ess=150)
     assert not result.converged, result.summary()
     assert any("Failed calls cluster" in reason for reason in result.reasons)
+
+
+def test_tips_find_an_envelope_that_cuts_off_the_tails(monkeypatch):
+    """No other check need: all is right within it, and few blind calls go just past it."""
+    begin, sizes = Exact.begin, []
+
+    def checked(self, state, context):
+        for half_width in 1.7, 17:
+            emulator = state.proposal.surrogate
+            middle = emulator.geometry.unconstrain(TRUTH.mean)
+            emulator = replace(emulator, envelope=np.array([middle, half_width * TRUTH.sd]))
+            proposal = replace(state.proposal, surrogate=emulator)
+            hot_pool = proposal.transition(proposal.hot_pool, proposal.hot, context.rng, 3)
+            tips = Tips.plan(proposal := replace(proposal, hot_pool=hot_pool), context)
+            none = context.calls.points[:0]
+            _, (found,) = yield from make_checks(
+                proposal, [tips], none, state.trial.ids, 0, context
+            )
+            sizes.append(found.size)
+        return (yield from begin(self, state, context))
+
+    monkeypatch.setattr(Exact, "begin", checked)
+    fit(ess=50, multimodal=False)
+    assert sizes[0] > 1 > sizes[1]
+
+
+def test_the_first_envelope_holds_the_posterior_though_every_fit_ends_at_its_top(monkeypatch):
+    fitted, envelopes = Emulator.fitted, []
+
+    def noted(self, data, rng):
+        envelopes.append((emulator := fitted(self, data, rng)).envelope)
+        return emulator
+
+    monkeypatch.setattr(Emulator, "fitted", noted)
+    likelihood = Normal(np.zeros(20), sd="noise")
+    priors = {"a": (-5, 5), "b": (-5, 5), "noise": (0.01, 0.011)}
+    with using(Settings(agreeing_fits=30)):
+        leapfit.sample(
+            likelihood, simulator=lambda x: np.tile(x, 10), slow=["a", "b"], priors=priors, ess=50,
+            seed=0, progress=False,
+        )  # fmt: skip
+    assert (envelopes[0][1, :2] > 4 * 0.01 / math.sqrt(10)).all()

@@ -121,7 +121,7 @@ def gather(
         ids = ids[~reused[ids]]
     proposed = np.isin(calls.rows["phase"][ids], [EXPLORE, SAMPLING, CHECK])
     # Reused calls show where another posterior was, so they serve only until this one has a trial.
-    proposed |= reused[ids] & (trial is None)
+    proposed |= reused[ids] & (trial is None and context.parts.borrow is not None)
     # Early proposals were too narrow. Some stay, since later ones may have moved on along a ridge.
     stale = proposed.sum() // 3 if proposed.sum() > 200 else 0
     recent = proposed & ((np.cumsum(proposed) > stale) | (ids % 3 == 0))

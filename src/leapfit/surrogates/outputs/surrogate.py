@@ -92,6 +92,9 @@ class Emulator(Surrogate):
         variance = variance[:, None] * self.errors
         return np.sqrt(np.sum(variance * pull**2 + (variance * precision) ** 2 / 2, axis=1))
 
+    def unconfined(self) -> Surrogate:
+        return replace(self, envelope=self.envelope * [[1], [np.inf]])
+
     def outputs(self, x: np.ndarray) -> np.ndarray:
         return self.encoding.decode(self.process.predict(x[:, self.slow])[0])
 
@@ -190,9 +193,8 @@ def _fit(
     objective = partial(_objective, geometry, comparison, encoding)
     spanned = np.vstack([pool, geometry.unconstrain(x[near])])
     gaps = geometry.space.offset(spanned, centre)
-    if (
-        data.recent.any() and near.sum() > len(slow) + 8
-    ):  # the calls then show the posterior's extent
+    # Proposed calls show the posterior's extent. An optimiser's may all be at its top.
+    if np.sum(near & data.recent[rows]) > len(slow) + 8:
         gaps[: len(pool), slow] = gaps[-1, slow]
     # The pool is of the last emulator, and may lie in holes that the latest calls have closed.
     usual_variance = min(
