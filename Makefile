@@ -9,7 +9,9 @@ TWO_CORES := -n 3 --dist loadfile --no-loadscope-reorder
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/lynx_and_hare.py demo-output
 
+# Hundreds of processes import the source, and where Python keeps no bytecode, each would compile it.
 test: $(VENV)/has-test
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest $(TWO_CORES) -q -rfEs
 
 # With the oldest release that pyproject.toml allows of each library but mpi4py, which has no wheel.

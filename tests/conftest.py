@@ -1,3 +1,4 @@
+import gc
 import os
 import platform
 import signal
@@ -20,6 +21,7 @@ if platform.machine() == "x86_64":
     os.environ.setdefault("OPENBLAS_CORETYPE", "Haswell")
     os.environ.setdefault("NPY_ENABLE_CPU_FEATURES", "X86_V3")
 os.environ.setdefault("MPLBACKEND", "agg")
+gc.set_threshold(50_000)  # with so many libraries loaded, each full collection is slow
 # A shell starts a background job with Ctrl-C ignored, and the tests that send it would hang.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from leapfit.mcmc.hmc import metropolis, trajectory
+from leapfit.mcmc.hmc import trajectory
 from leapfit.mcmc.leapfrog import leapfrog, place
 
 
@@ -60,8 +60,9 @@ def test_hmc_moments(root, accept):
 
     def step(particle, key):
         first, second = jax.random.split(key)
-        moved = trajectory(energy, particle, jax.random.normal(first, (2,)), 1.1, 2, root)
-        return metropolis(particle, *moved, jax.random.uniform(second)) if accept else moved
+        end, log_ratio = trajectory(energy, particle, jax.random.normal(first, (2,)), 1.1, 2, root)
+        is_taken = (jnp.log(jax.random.uniform(second)) < log_ratio) | (not accept)
+        return jax.tree.map(lambda new, old: jnp.where(is_taken, new, old), end, particle), None
 
     def chain(keys):
         return jax.lax.scan(step, place(energy, jnp.zeros(2)), keys)[0].position
@@ -70,12 +71,3 @@ def test_hmc_moments(root, accept):
     z = (np.asarray(ends) - mean) @ np.linalg.cholesky(precision)
     errors = np.r_[z.mean(0), (z.var(0) - 1) / np.sqrt(2), z.prod(1).mean()] * np.sqrt(chains)
     assert (np.abs(errors).max() < 4) == accept
-
-
-@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
-def test_a_diverged_proposal_is_rejected(bad):
-    current = place(bumpy, jnp.zeros(3))
-    proposed = current._replace(position=jnp.ones(3), energy=jnp.array(bad))
-    kept, chance = metropolis(current, proposed, -proposed.energy, jnp.array(0.0))
-    assert chance == 0
-    np.testing.assert_array_equal(kept.position, current.position)

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Sequence
+from statistics import NormalDist
 
 import numpy as np
-from scipy import special
 
 from .template import DoesNotFit, Placeholder, Template
 
@@ -58,7 +58,8 @@ def _peak(values: np.ndarray) -> tuple[np.ndarray, float]:
     count = int(_PEAK_SHARE * len(values))
     spans = values[count:] - values[:-count]
     first = int(spans.argmin())
-    return values[first : first + count], spans[first] / (2 * special.ndtri((1 + _PEAK_SHARE) / 2))
+    edge = NormalDist().inv_cdf((1 + _PEAK_SHARE) / 2)
+    return values[first : first + count], spans[first] / (2 * edge)
 
 
 def _rounding(place: Placeholder, values: np.ndarray) -> float:
