@@ -17,6 +17,7 @@ from ...geometry.modes import Geometry, Mode
 from ...geometry.transform import Transform
 from ...mcmc.walk import Walk
 from ...surrogates.protocol import Data, Relevance, Surrogate
+from ..checks.protocol import GOES_ON
 from ..context import Asking, Context
 from ..goal import Goal
 from ..state import Findings, Learning, Trial
@@ -58,10 +59,9 @@ def learn(state: Learning, context: Context, goal: Goal) -> Asking[Learning]:
     is_outrun = not all(finding.passed for finding in trial.checks)
     spent = size // (2 if is_outrun and trial.acceptance > 0.5 else 1)
     outrun = (state.outrun + 1) * is_outrun
-    traced = max([state.traced, *(finding.traced for finding in trial.checks)], key=len)
-    state = replace(
-        state, spent=state.spent + spent, trial=trial, outrun=outrun, traced=traced, stale=True
-    )
+    state = replace(state, spent=state.spent + spent, trial=trial, outrun=outrun, stale=True)
+    if trial.checks and trial.checks[-1].code == GOES_ON:  # if tips say so, the ridge is longer
+        state = replace(state, traced=trial.checks[-1].traced)
     if (
         context.parts.pursue
         and is_stubborn(state.proposal, outrun, context)
