@@ -70,8 +70,6 @@ def describe(name, without, seeds):
 
 if __name__ == "__main__":
     seeds = range(int(sys.argv[1]) if sys.argv[1:] else 3)
-    rows = [[f"`{name}`", describe(name, "", seeds)] for name in PROBLEMS]
-    publish("benchmarks.md", "models", ["Problem", "Runs; calls"], rows)
     rows = [
         [mechanism, f"`{name}`", describe(name, "", seeds), describe(name, mechanism, seeds)]
         for mechanism, (_, name) in MECHANISMS.items()

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import signal, stats
 
 from leapfit.likelihoods import Normal
 
@@ -35,7 +35,7 @@ def beats():
     """Two tones, which can trade places, among many side lobes."""
     t = np.sort(np.random.default_rng(0).uniform(0, 6, 40))
 
-    def signal(x):
+    def tones(x):
         return x[0] * np.sin(x[1] * t) + x[2] * np.sin(x[3] * t)
 
     priors = {"a": (0, 3), "f": (0.5, 12), "b": (0, 3), "g": (0.5, 12)}
@@ -43,7 +43,7 @@ def beats():
     def event(x):
         return (np.abs(x[..., 1] - 2.3) < 0.2) & (np.abs(x[..., 3] - 7.1) < 0.2)
 
-    return simulated(signal, [1.5, 2.3, 0.8, 7.1], 0.3, priors, event, 0.5)
+    return simulated(tones, [1.5, 2.3, 0.8, 7.1], 0.3, priors, event, 0.5)
 
 
 def lifetimes():
@@ -105,6 +105,28 @@ def channels():
     priors = {name: stats.loguniform(1e-9, 10) for name in "abcde"}
     truth = [0.01, 1, 0.005, 1e-6, 1e-6]
     return simulated(rate, truth, 0.1, priors, lambda x: x[..., 3] > x[..., 4], 0.5)
+
+
+def relay():
+    """A signal passes three steps, each of any speed over ten decades, beside a slow leak."""
+    step = np.ones(60)
+
+    def lagged(series, log_rate):
+        share = -math.expm1(-(10**log_rate))
+        return signal.lfilter([share], [1, share - 1], series)
+
+    def response(x):
+        return lagged(lagged(lagged(step, x[0]), x[1]), x[2]) - x[4] * lagged(step, x[3])
+
+    priors = dict.fromkeys("abcd", (-5, 5)) | {"leak": (0.2, 0.6)}
+    truth = [-0.9, -0.5, 3, -1.6, 0.4]
+    return simulated(response, truth, 0.005, priors, lambda x: x[..., :3].argmin(-1) == 0, 1 / 3)
+
+
+def hurried():
+    """The reaction by five channels, with approximate draws from few calls."""
+    problem = channels()
+    return problem._replace(arguments=problem.arguments | {"approximate": True, "max_evals": 500})
 
 
 def sheets():
@@ -174,7 +196,7 @@ def needle(dim=5):
 PROBLEMS = {
     make.__name__: make
     for make in (
-        beats, lifetimes, chain, receptors, channels, sheets, thread, banana, skirt, foothill,
-        needle,
+        beats, lifetimes, chain, receptors, channels, relay, hurried, sheets, thread, banana, skirt,
+        foothill, needle,
     )
 }  # fmt: skip

@@ -1,11 +1,17 @@
 """Slices across a ridge, against a Gaussian's own."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from sampler.truth import normal, sample
 
 from leapfit.geometry.transform import Transform
+from leapfit.mcmc.walk import Biased
 from leapfit.method.checks.ridges.continuation import follow
 from leapfit.method.checks.ridges.extrapolation import Track
+from leapfit.method.checks.ridges.following import follow_ridges
+from leapfit.method.draw.exact import Exact
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # a run silences these itself
 
@@ -73,3 +79,24 @@ def test_points_that_share_one_coordinate_have_no_ridge():
     u = np.c_[rng.normal(size=(200, 7)), np.full(200, 1.502)]
     search = follow(Transform.identity(8), u, np.zeros(200), 0, 1, 30, rng)
     assert not len(solve(search, lambda rows: 0 * rows[:, 0])[0])
+
+
+def test_calls_along_a_whole_ridge_judge_later_surrogates_for_no_call(monkeypatch):
+    begin, findings = Exact.begin, []
+
+    def checked(self, state, context):
+        proposal, spent = state.proposal, context.calls.n_evals
+        whole = yield from follow_ridges(proposal, (), 0, context)
+        assert context.calls.n_evals > spent
+        spent = context.calls.n_evals
+        # The control keeps only the middle of the ridge.
+        constrain = proposal.geometry.constrain
+        middle = Biased(proposal.surrogate, lambda u: 20 * (np.abs(constrain(u)[:, 0]) > 1))
+        for each in proposal, replace(proposal, surrogate=middle):
+            findings.append((yield from follow_ridges(each, whole.traced, 0, context)))
+        assert context.calls.n_evals == spent
+        return (yield from begin(self, state, context))
+
+    monkeypatch.setattr(Exact, "begin", checked)
+    sample(lambda x: normal(np.r_[x[0], 20 * (x[1] - x[0] ** 2)]), [0.5, 0], ess=50)
+    assert [finding.passed for finding in findings] == [True, False]
