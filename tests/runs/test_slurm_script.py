@@ -29,13 +29,6 @@ note("finished", True)
 """
 
 
-def heed_signals():
-    """As Slurm starts a job, whatever an earlier test's library has left in this process."""
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    for number in signal.SIGUSR1, signal.SIGTERM:
-        signal.signal(number, signal.SIG_DFL)
-
-
 def test_the_job_requeues_itself_and_then_finishes(tmp_path):
     (script,) = re.findall(r"```bash\n(#!/bin/bash.*?)```", MANUAL.read_text(), re.DOTALL)
     (tmp_path / "job.sh").write_text(script.replace("mpiexec python", f"'{sys.executable}'"))
@@ -49,9 +42,9 @@ def test_the_job_requeues_itself_and_then_finishes(tmp_path):
     }
 
     def start():
-        return subprocess.Popen(
-            ["bash", "job.sh"], cwd=tmp_path, env=environment, preexec_fn=heed_signals
-        )
+        # As Slurm starts a job, whatever signals an earlier test's library has left blocked here.
+        command = ["env", "--default-signal", "bash", "job.sh"]
+        return subprocess.Popen(command, cwd=tmp_path, env=environment)
 
     job = start()
     wait_for(lambda: (tmp_path / "asleep").exists() or job.poll() is not None)
