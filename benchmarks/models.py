@@ -120,7 +120,8 @@ def relay():
 
     priors = dict.fromkeys("abcd", (-5, 5)) | {"leak": (0.2, 0.6)}
     truth = [-0.9, -0.5, 3, -1.6, 0.4]
-    return simulated(response, truth, 0.005, priors, lambda x: x[..., :3].argmin(-1) == 0, 1 / 3)
+    problem = simulated(response, truth, 0.005, priors, lambda x: x[..., :3].argmin(-1) == 0, 1 / 3)
+    return problem._replace(arguments=problem.arguments | {"ess": 100})
 
 
 def hurried():
@@ -161,6 +162,26 @@ def banana():
     return Problem(arguments, lambda x: np.abs(x[..., 0]) > 15, 2 * stats.norm.sf(1.5))
 
 
+def elbow():
+    """One plain function, on a thin ridge that runs straight until its last tenth."""
+
+    def log_prob(x):
+        return -(x[0] ** 2 + (20 * x[1] - 10 * np.logaddexp(0, 6 * (x[0] - 1.3))) ** 2) / 2
+
+    arguments = {"log_prob": log_prob, "x0": [-1, 0]}
+    return Problem(arguments, lambda x: x[..., 0] > 1.6, stats.norm.sf(1.6))
+
+
+def tails(dim=5):
+    """One plain function: Student's t with three degrees of freedom, to an ESS of 2,000."""
+
+    def log_prob(x):
+        return -(3 + dim) / 2 * math.log1p(x @ x / 3)
+
+    arguments = {"log_prob": log_prob, "x0": np.ones(dim), "ess": 2_000, "max_evals": 12_000}
+    return Problem(arguments, lambda x: np.abs(x[..., 0]) > 4, 2 * stats.t.sf(4, 3))
+
+
 def skirt(dim=6):
     """One plain function: half of the mass is five times as wide as the other half."""
 
@@ -196,7 +217,7 @@ def needle(dim=5):
 PROBLEMS = {
     make.__name__: make
     for make in (
-        beats, lifetimes, chain, receptors, channels, relay, hurried, sheets, thread, banana, skirt,
-        foothill, needle,
+        beats, lifetimes, chain, receptors, channels, relay, hurried, sheets, thread, banana, elbow,
+        tails, skirt, foothill, needle,
     )
 }  # fmt: skip

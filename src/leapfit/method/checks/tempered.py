@@ -6,7 +6,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
 
 from ...core.settings import Settings
 from ..context import Context
@@ -26,8 +25,7 @@ class Tempered(NamedTuple):
         size = max(_CANDIDATES, 2 * count)
         u = np.resize(context.rng.permutation(proposal.hot_pool), (size, geometry.space.dim))
         u = proposal.transition(u, proposal.hot, context.rng, 0.2)
-        energies = np.minimum(surrogate.energy(u), 1e100)
-        log_weights = log_softmax(proposal.hot(energies) - proposal.plain(energies))
+        log_weights = proposal.cooling(u)
         called = calls.points[calls.rows["called"]][-_LATEST_CALLS:]
         called = geometry.unconstrain(called[geometry.transform.interior(called)])
         rows = surrogate.most_unsure(u, np.exp(log_weights), called, count)

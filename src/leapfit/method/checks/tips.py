@@ -10,7 +10,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from ...core.settings import Settings
 from ...mcmc.walk import Biased
@@ -39,10 +38,8 @@ class Tips(NamedTuple):
         if not len(axes):
             return cls(axes, np.empty(0), np.empty(0))
         along, rows = axes @ proposal.geometry.constrain(pool).T, np.arange(len(axes))
-        order, energies = np.argsort(-along, axis=1), np.minimum(surrogate.energy(pool), 1e100)
-        beyond = np.cumsum(
-            softmax(proposal.hot(energies) - proposal.plain(energies))[order], axis=1
-        )
+        order = np.argsort(-along, axis=1)
+        beyond = np.cumsum(np.exp(proposal.cooling(pool))[order], axis=1)
         chosen = order[rows, np.sum(beyond < _TAIL_MASS, axis=1) * (rows % each > 0)]
         u, share = pool[chosen], _MOVES / proposal.walk.moves
         # An envelope can cut a ridge off, and leave only places where the truth too has fallen.

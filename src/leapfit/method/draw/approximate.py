@@ -47,7 +47,9 @@ class Approximate:
 
     def is_met(self, state: Learning, trial: Trial, context: Context) -> bool:
         limit = context.settings.approximate_error
-        return trial.error < max(limit, 1.3 * state.findings.noise) and trial.blocked < limit**2 / 2
+        # A few draws may all miss the far side of a wall by luck.
+        leak = trial.blocked + len(_walls(state.proposal, context)) / len(trial.ids)
+        return trial.error < max(limit, 1.3 * state.findings.noise) and leak < limit**2 / 2
 
     def spare_calls(self, state: Learning, context: Context) -> float:
         return context.calls_left - _last_round(context) + MEASURING_CALLS // 4

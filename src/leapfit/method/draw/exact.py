@@ -36,6 +36,8 @@ class Exact:
 
     def round_size(self, state: Learning, context: Context) -> int:
         """The last round is cut short, so that it leaves the draws their share."""
+        if context.parts.borrow and not state.spent:  # a warm start's surrogate may need no more
+            return min(2 * MEASURING_CALLS, (context.calls_left + 1) // 2)
         spare = max(self.spare_calls(state, context), state.proposal.surrogate.least_round)
         return int(min(_usual_round(state, context), spare, (context.calls_left + 1) // 2))
 

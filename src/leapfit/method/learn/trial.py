@@ -48,7 +48,8 @@ def put_on_trial(state: Learning, size: int, context: Context, goal: Goal) -> As
 def _with_ridges(state: Learning, trial: Trial, context: Context, goal: Goal) -> Asking[Trial]:
     """True calls along the ridges overrule tips that cannot tell whether they have ended.
 
-    Tips may pass where a straightening stops holding, and may keep falling into a network's holes.
+    Tips may pass where a straightening stops holding, or at a cliff where the true ridge has turned
+    away. And they may keep falling into a network's holes.
     """
     if not context.parts.pursue:
         return trial
@@ -57,7 +58,8 @@ def _with_ridges(state: Learning, trial: Trial, context: Context, goal: Goal) ->
         is_unsure = tips.code == LOST_RIDGE
     elif tips.passed:
         # The few calls of approximate draws may leave a thin ridge at a slant that no tip can see.
-        is_unsure = not goal.is_exact and _slenderness(proposal) > _THIN
+        is_thin = not goal.is_exact and _slenderness(proposal) > _THIN
+        is_unsure = is_thin or bool(proposal.cliffs())
     else:
         is_unsure = tips.code == LOST_RIDGE and is_stubborn(proposal, state.outrun + 1, context)
     if not (is_unsure and all(each.passed for each in others)):
