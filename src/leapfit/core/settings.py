@@ -107,6 +107,8 @@ class Settings:
     """Of a round's calls, for points that owe nothing to the learned energy."""
     tip_calls: int = 3
     """At each end of each parameter, in a round that may be the last."""
+    detours: bool = True
+    """Whether a fit from a hopeless call looks for a turn of the ridge, before learning ends."""
     outlier_fits: int = 3
     """The most fits that may start from far, underrated calls, and find nothing new."""
     stubborn_rounds: int = 4

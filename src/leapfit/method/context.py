@@ -45,19 +45,24 @@ class Earlier(NamedTuple):
     report: Report
 
 
+def _never(*_: Any) -> Asking[bool]:
+    yield from ()
+    return False
+
+
 class Climb(NamedTuple):
     """The task of one local fit."""
 
     transform: Transform
     start: int  # the id of a call
     scale: np.ndarray  # a rough length for each unconstrained coordinate
-    pull: float  # the stiffness of a spring to the start, in those lengths
+    bias: Callable[[np.ndarray], Any]  # energy that is added to each row, such as a spring's
     noise: float
     budget: float
     # Told each new point and its value, and what the latest costly step gained. True ends the fit.
-    stop: Callable[[np.ndarray, float, float], Asking[bool]]
+    stop: Callable[[np.ndarray, float, float], Asking[bool]] = _never
     # Whether a value is about as high as any can be, so that no costly step need confirm it.
-    is_high: Callable[[float], bool]
+    is_high: Callable[[float], bool] = lambda value: False
 
 
 class Optimiser(NamedTuple):

@@ -16,8 +16,6 @@ from ...mcmc.walk import WALKERS, Walk
 from ...surrogates.protocol import Relevance, Surrogate
 
 _BULK = 0.97  # the share of draws below the energy at which the tails begin
-_TAIL = (0.8, 0.98, 0.998)
-_CLIFF = 0.4  # of the gaps between those quantiles: a Gaussian has 0.7, and a sheer cut 0.1
 
 
 def gaussian_relevance(lowest: float, dim: int) -> Relevance:
@@ -71,15 +69,6 @@ class Proposal:
         """Widened in the tails alone, by a share of what the hot density is."""
         relevance = self.relevance
         return Tempering(self.hot.floor, relevance.top, relevance.reach, share * _easing(relevance))
-
-    def cliffs(self) -> list[tuple[int, int]]:
-        """The parameter and the sign of each end where its mass stops short, and does not thin out."""
-        transform = replace(self.geometry.transform, straightening=None)
-        u = transform.unconstrain(self.geometry.constrain(self.hot_pool))
-        weights = np.exp(self.cooling(self.hot_pool))
-        q = np.quantile(np.hstack([u, -u]), _TAIL, axis=0, weights=weights, method="inverted_cdf")
-        ends = np.argwhere(np.reshape(q[2] - q[1] < _CLIFF * (q[1] - q[0]), (2, -1))).tolist()
-        return [(j, 1 - 2 * side) for side, j in ends if not self.geometry.space.periodic[j]]
 
     def cooling(self, u: np.ndarray) -> np.ndarray:
         """The log of the weights that turn hot draws into the surrogate's own. They sum to one."""

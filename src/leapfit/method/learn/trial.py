@@ -10,6 +10,7 @@ from scipy import stats
 
 from ...core.settings import MEASURING_CALLS
 from ...geometry.modes import Whitening
+from ..checks.detour import detour
 from ..checks.making import make_checks, routine_checks
 from ..checks.protocol import LOST_RIDGE
 from ..checks.tips import Tips
@@ -48,26 +49,26 @@ def put_on_trial(state: Learning, size: int, context: Context, goal: Goal) -> As
 def _with_ridges(state: Learning, trial: Trial, context: Context, goal: Goal) -> Asking[Trial]:
     """True calls along the ridges overrule tips that cannot tell whether they have ended.
 
-    Tips may pass where a straightening stops holding, or at a cliff where the true ridge has turned
-    away. And they may keep falling into a network's holes.
+    Tips may pass where a straightening stops holding or the true ridge turns away. And they may
+    keep falling into a network's holes.
     """
-    if not context.parts.pursue:
+    proposal, noise, (*others, tips) = state.proposal, state.findings.noise, trial.checks
+    if tips.code != LOST_RIDGE or not all(each.passed for each in others):
         return trial
-    proposal, (*others, tips) = state.proposal, trial.checks
     if proposal.geometry.transform.ridge_axis is not None:
-        is_unsure = tips.code == LOST_RIDGE
+        is_unsure = True
     elif tips.passed:
         # The few calls of approximate draws may leave a thin ridge at a slant that no tip can see.
-        is_thin = not goal.is_exact and _slenderness(proposal) > _THIN
-        is_unsure = is_thin or bool(proposal.cliffs())
+        is_unsure = not goal.is_exact and _slenderness(proposal) > _THIN
     else:
-        is_unsure = tips.code == LOST_RIDGE and is_stubborn(proposal, state.outrun + 1, context)
-    if not (is_unsure and all(each.passed for each in others)):
+        is_unsure = is_stubborn(proposal, state.outrun + 1, context)
+    if is_unsure and context.parts.pursue:
+        found = yield from context.parts.pursue(proposal, state.traced, noise, context)
+    elif tips.passed and context.settings.detours and not context.parts.begin:
+        found = yield from detour(proposal, noise, context)
+    else:
         return trial
-    followed = yield from context.parts.pursue(
-        proposal, state.traced, state.findings.noise, context
-    )
-    return trial._replace(checks=(*others, followed if followed.calls else tips))
+    return trial._replace(checks=(*others, found if found.calls else tips))
 
 
 def is_stubborn(proposal: Proposal, failures: int, context: Context) -> bool:

@@ -47,20 +47,11 @@ class _Linear:
     def position(self) -> np.ndarray:
         return self.climb.transform.scaled(self.climb.transform.constrain(self.u))
 
-    @cached_property
-    def anchor(self) -> np.ndarray:
-        return self.climb.transform.unconstrain(self.context.calls.points[self.climb.start])
-
     def offset(self, x: np.ndarray) -> np.ndarray:
         """Of the slow parameters, in rough lengths."""
         problem, climb = self.context.problem, self.climb
         gap = problem.space.offset(climb.transform.scaled(x), self.position)
         return (gap / climb.scale)[..., problem.costly]
-
-    def spring(self, u: np.ndarray) -> np.ndarray:
-        problem, climb = self.context.problem, self.climb
-        gaps = ((u - self.anchor) / climb.scale)[..., problem.costly]
-        return climb.pull / 2 * np.sum(gaps[..., ~problem.space.periodic[problem.costly]] ** 2, -1)
 
     def predicted(self, offsets: np.ndarray) -> np.ndarray:
         change = offsets @ self.slopes[int(self.logarithmic)]
@@ -72,7 +63,7 @@ class _Linear:
         inside = np.flatnonzero(transform.interior(x))
         for rows in np.array_split(inside, 1 + len(inside) * len(self.outputs) // _MOST_NUMBERS):
             values[rows] = self.comparison(x[rows], self.predicted(self.offset(x[rows])))
-        values += transform.log_jacobian(x) - self.spring(u)
+        values += transform.log_jacobian(x) - self.climb.bias(u)
         return np.where(np.isfinite(values), values, -np.inf)
 
     def changes(self, outputs: np.ndarray) -> np.ndarray:
@@ -125,7 +116,7 @@ def gauss_newton(comparison: Comparison, context: Context, climb: Climb) -> Aski
     measured_at, failures, due = -np.inf, 0, True
     for _ in range(_MOST_STEPS):
         if due:
-            if np.isfinite(measured_at) and climb.is_high(model.value + model.spring(model.u)):
+            if np.isfinite(measured_at) and climb.is_high(model.value + climb.bias(model.u)):
                 break
             if (yield from climb.stop(model.u, model.value, model.value - measured_at)):
                 return None
@@ -160,7 +151,7 @@ def gauss_newton(comparison: Comparison, context: Context, climb: Climb) -> Aski
             failures, radius = failures + 1, lengths[best] / (1.2 if not failures else 3)
         # A fit that crawls along a valley must be judged now and then too.
         due = (failures > 1 and not is_fresh) or budget < stale_at
-    value = model.value + float(model.spring(model.u))
+    value = model.value + float(climb.bias(model.u))
     x = context.problem.space.wrap(transform.constrain(model.u[None]))
     if len(slow) < len(model.u):  # so that the best fast parameters have a row
         calls.add(x, value - transform.log_jacobian(x), REUSED, model.outputs[None])
@@ -202,7 +193,7 @@ def _stepped(model: _Linear, u: np.ndarray, id: int) -> tuple[_Linear, float]:
     calls = model.context.calls
     assert calls.outputs is not None
     x, outputs = calls.points[id], calls.outputs.read(id)
-    value = calls.values(id) + model.climb.transform.log_jacobian(x) - model.spring(u)
+    value = calls.values(id) + model.climb.transform.log_jacobian(x) - model.climb.bias(u)
     misses = [
         abs(replace(model, logarithmic=flag).objective(u[None])[0] - value)
         for flag in (False, True)

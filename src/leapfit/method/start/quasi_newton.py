@@ -42,6 +42,7 @@ class _Climber:
         x = context.calls.points[climb.start]
         self.u = climb.transform.unconstrain(x)
         self.value = float(context.calls.values(climb.start) + climb.transform.log_jacobian(x))
+        self.value -= climb.bias(self.u)
         self.root, self.endless = np.diag(climb.scale / 5), np.zeros(len(x), dtype=bool)
         self.gradient = np.zeros(len(x))
         self.widening = math.inf  # of any axis, by the last differences: they confirm only a little
@@ -60,7 +61,9 @@ class _Climber:
         self.spent += len(moves)
         x = self.climb.transform.constrain(self.u + moves)
         values = (yield from self.context.evaluate(x, CLIMB)) + self.climb.transform.log_jacobian(x)
-        return np.where(np.isnan(values), -np.inf, values - self.value)
+        return np.where(
+            np.isnan(values), -np.inf, values - self.climb.bias(self.u + moves) - self.value
+        )
 
     def settle(self, repeats: int) -> Asking[None]:
         """The best of several noisy values is too high, so it is measured again."""

@@ -276,7 +276,13 @@ class Search:
             is_late = self.calls_left <= 0 and value < self._best
             return bool(joined) or ((behind or is_late) and not is_kept)
 
-        climb = Climb(self.transform, id, scale, pull, self.noise, budget, stop, self._is_high)
+        anchor = self.transform.unconstrain(self.context.calls.points[id])
+        columns = np.setdiff1d(self.context.problem.costly, np.flatnonzero(self._space.periodic))
+
+        def spring(u: np.ndarray) -> np.ndarray | float:
+            return pull and pull / 2 * np.sum(((u - anchor) / scale)[..., columns] ** 2, -1)
+
+        climb = Climb(self.transform, id, scale, spring, self.noise, budget, stop, self._is_high)
         if (mode := (yield from self.context.parts.optimiser.run(self.context, climb))) is None:
             return joined[0] if joined else None
         self._best = max(self._best, mode.value)

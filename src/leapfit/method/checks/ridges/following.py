@@ -91,13 +91,13 @@ def _ends(
 ) -> list[tuple[int, int, int]]:
     """The mode, the parameter and the sign of each. Ends near the same tip count once."""
     axis, wraps = proposal.geometry.transform.ridge_axis, proposal.geometry.space.periodic
-    ends = [(j, s) for j in (np.flatnonzero(~wraps) if axis is None else [axis]) for s in (1, -1)]
-    ends, found = (axis is None and proposal.cliffs()) or ends, []
+    found = []
     for k in np.flatnonzero(np.bincount(owners) >= 4 * x.shape[1]):
         own = np.flatnonzero(owners == k)
-        for j, sign in ends:
-            outer = own[np.argsort(-sign * x[own, j])[: max(len(own) // 20, 3)]]
-            found.append((excess[outer].max(), outer, (int(k), int(j), sign)))
+        for j in np.flatnonzero(~wraps) if axis is None else [axis]:
+            for sign in 1, -1:
+                outer = own[np.argsort(-sign * x[own, j])[: max(len(own) // 20, 3)]]
+                found.append((excess[outer].max(), outer, (int(k), int(j), sign)))
     kept: list[tuple] = []
     for _, outer, end in sorted(found, key=lambda each: -each[0]):
         is_new = all(np.isin(outer, other).mean() < _SAME_TIP for other, _ in kept)
