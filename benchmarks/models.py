@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import signal, stats
+from scipy import stats
 
 from leapfit.likelihoods import Normal
 
@@ -107,23 +107,6 @@ def channels():
     return simulated(rate, truth, 0.1, priors, lambda x: x[..., 3] > x[..., 4], 0.5)
 
 
-def relay():
-    """A signal passes three steps, each of any speed over ten decades, beside a slow leak."""
-    step = np.ones(60)
-
-    def lagged(series, log_rate):
-        share = -math.expm1(-(10**log_rate))
-        return signal.lfilter([share], [1, share - 1], series)
-
-    def response(x):
-        return lagged(lagged(lagged(step, x[0]), x[1]), x[2]) - x[4] * lagged(step, x[3])
-
-    priors = dict.fromkeys("abcd", (-5, 5)) | {"leak": (0.2, 0.6)}
-    truth = [-0.9, -0.5, 3, -1.6, 0.4]
-    problem = simulated(response, truth, 0.005, priors, lambda x: x[..., :3].argmin(-1) == 0, 1 / 3)
-    return problem._replace(arguments=problem.arguments | {"ess": 100})
-
-
 def hurried():
     """The reaction by five channels, with approximate draws from few calls."""
     problem = channels()
@@ -217,7 +200,7 @@ def needle(dim=5):
 PROBLEMS = {
     make.__name__: make
     for make in (
-        beats, lifetimes, chain, receptors, channels, relay, hurried, sheets, thread, banana, elbow,
-        tails, skirt, foothill, needle,
+        beats, lifetimes, chain, receptors, channels, hurried, sheets, thread, banana, elbow, tails,
+        skirt, foothill, needle,
     )
 }  # fmt: skip

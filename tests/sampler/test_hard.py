@@ -9,8 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sampler.truth import assert_evidence, assert_exact, normal, sample, worst_z, z_score
+from scipy import stats
 
 import leapfit
+from leapfit import likelihoods
+from leapfit.core.settings import Settings, using
 from leapfit.method.state import Sampling
 
 LOG_2PI = math.log(2 * math.pi)
@@ -219,3 +222,27 @@ def test_a_warm_up_that_the_budget_ended_is_not_begun_again():
     result = sample(lambda x: normal(x) + 60 * np.sin(1e14 * x).sum(), [1, 1], max_evals=2_000)
     assert not result.converged
     assert result.log_prob.size > 0.25 * 2_000
+
+
+@pytest.mark.parametrize("has_outputs", [False, True])
+def test_a_thin_ridge_that_turns_near_its_end_is_not_cut_off(has_outputs):
+    def misfits(x):
+        return np.r_[x[0], 30 * x[1] - 10 * np.logaddexp(0, 6 * (x[0] - 1.3)), x[2:]]
+
+    def errors(settings):
+        """Of the share past the turn, in standard errors."""
+        model = (
+            likelihoods.Normal(np.zeros(5), 1.0) if has_outputs else lambda x: normal(misfits(x))
+        )
+        options = {"simulator": misfits} if has_outputs else {}
+        with using(settings):
+            results = [sample(model, [-1, 0, 0, 0, 0], seed=seed, **options) for seed in range(2)]
+        p = stats.norm.sf(1.5)
+        return [
+            (np.mean(each.draws[..., 0] > 1.5) - p) * math.sqrt(each.ess / (p * (1 - p)))
+            for each in results
+            if each.converged
+        ]
+
+    assert np.abs(errors(Settings())) == pytest.approx([0, 0], abs=4)
+    assert min(errors(Settings(detours=False))) < -4

@@ -37,8 +37,6 @@ class Settings:
     """Of the prior's precision: a spring to each fit's start, which spreads fits over plateaus."""
     patience: float = 6.0
     """A fit is given up if it would need more such gains as its last, to catch up with the best."""
-    plateaus: bool = True
-    """Whether a fit that stalls tries one long step, the way that its faintest slopes point."""
     crossover: float = 0.5
     """The share of later fits that keep part of the best point, and draw the rest afresh."""
     exchanges: bool = True

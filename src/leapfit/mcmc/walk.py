@@ -113,14 +113,8 @@ class Walk:
         for done in range(1, min(2 * passes + 1, _MOST_PASSES) + 1):
             straighten = settings.straighten and not target.geometry.transform.straightening
             covered, before = np.vstack([rows, anchors]), walk.mixture if walk else None
-            mixture = Mixture.fit(
-                target.geometry,
-                covered,
-                min((walk or cls).components, settings.most_components),
-                straighten,
-                before,
-                rng,
-            )
+            most = min((walk or cls).components, settings.most_components)
+            mixture = Mixture.fit(target.geometry, covered, most, straighten, before, rng)
             gradients = target.gradient(rows) * np.resize(slopes, len(rows))[:, None]
             metrics = Metrics.fit(target.geometry, rows, gradients, settings.local_metrics)
             walk = walk or cls(mixture, metrics, hamiltonian=settings.hamiltonian_share)

@@ -62,12 +62,9 @@ def learn(state: Learning, context: Context, goal: Goal) -> Asking[Learning]:
     state = replace(state, spent=state.spent + spent, trial=trial, outrun=outrun, stale=True)
     if trial.checks and trial.checks[-1].code == GOES_ON:  # if tips say so, the ridge is longer
         state = replace(state, traced=trial.checks[-1].traced)
-    if (
-        context.parts.pursue
-        and is_stubborn(state.proposal, outrun, context)
-        and goal.spare_calls(state, context) > 0
-    ):
-        found = yield from context.parts.pursue(state.proposal, (), state.findings.noise, context)
+    pursue, proposal = context.parts.pursue, state.proposal
+    if pursue and is_stubborn(proposal, outrun, context) and goal.spare_calls(state, context) > 0:
+        found = yield from pursue(proposal, state.traced, state.findings.noise, context)
         # At once, or else a far part of the ridge would pass for another mode.
         return refitted(replace(state, outrun=0, traced=found.traced), context, goal)
     return state

@@ -59,11 +59,8 @@ def _further_search(state: Learning, goal: Goal, context: Context) -> tuple[int,
     The more modes there prove to be, the more fits it takes to meet them all. A search that is
     still inconclusive gets all the calls that the draws will not need.
     """
-    tally, settings, spare = (
-        state.findings.tally,
-        context.settings,
-        goal.spare_calls(state, context),
-    )
+    tally, settings = state.findings.tally, context.settings
+    spare = goal.spare_calls(state, context)
     count = count_modes(mode_weights(state.proposal, state.proposal.pool), settings)
     if tally.is_enough(count, settings):
         spare = min(goal.search_share(context) * context.budget - tally.spent, spare / 2)

@@ -22,7 +22,6 @@ _BROYDEN_STEPS = 12  # between two Jacobians at most, and two more for each para
 _WIDEST = 3.0  # rough lengths: a direction that the data leave flat is given this width
 _SHORTEST_DIFFERENCE, _LONGEST_DIFFERENCE = 1e-9, 0.01  # rough lengths
 _DAMPINGS = np.r_[2.0 ** -np.arange(0, 6, 0.5), 4.0 ** -np.arange(3, 14)]
-_FAINTEST, _SHARES = 1e6, np.array([1, 0.3, 0.1])[:, None]
 _STRETCHES = np.array([0.1, 0.4, 1, 2, 5, 15])[:, None]
 
 
@@ -132,12 +131,8 @@ def gauss_newton(comparison: Comparison, context: Context, climb: Climb) -> Aski
         best = np.argmax(np.where(lengths <= 1.01 * radius, promises, -np.inf))
         # A point within the posterior's bulk is as good a start for the emulator as the top.
         arrived = promises.max() < 0.3 + len(slow) / 8 or promises[best] < 0.01
-        if budget <= len(slow):
+        if budget <= len(slow) or (arrived and model.value < measured_at + 1 + len(slow) / 2):
             break
-        if arrived and model.value < measured_at + 1 + len(slow) / 2:
-            if not (left := context.settings.plateaus and (yield from _off_plateau(model))):
-                break
-            model = left
         if due := arrived:
             continue
         (id,) = yield Batch(x[[best]], CLIMB)
@@ -156,36 +151,6 @@ def gauss_newton(comparison: Comparison, context: Context, climb: Climb) -> Aski
     if len(slow) < len(model.u):  # so that the best fast parameters have a row
         calls.add(x, value - transform.log_jacobian(x), REUSED, model.outputs[None])
     return Mode(model.u, root, value, np.zeros(len(model.u), dtype=bool))
-
-
-def _off_plateau(model: _Linear) -> Asking[_Linear | None]:
-    """The model at a far better point, if slopes that are too faint to climb show the way to one.
-
-    A rate that is far too small changes next to nothing for each factor of e. But its effect is in
-    proportion to the rate itself, or to the inverse if it is far too large. So the undamped step of
-    the linear model, however long, is taken as a factor.
-    """
-    climb, slow, transform = model.climb, model.context.problem.costly, model.climb.transform
-    x, zero = transform.constrain(model.u), np.zeros(len(slow))
-
-    def fit(offsets: np.ndarray) -> np.ndarray:
-        return model.comparison(np.tile(x, (len(offsets), 1)), model.predicted(offsets))
-
-    local = expand(fit, zero, zero + _FAINTEST, zero + 0.1)
-    root = _root(local.curvature + 1e-3 * np.diag(np.abs(np.diag(local.curvature)) + 1e-3))
-    if np.sum((local.slope @ root) ** 2) / 2 < 2 + len(slow):
-        return None
-    step = _SHARES * local.steps * (root @ (local.slope @ root)) * climb.scale[slow]
-    unit = np.where(transform.logarithmic, 1, climb.scale / 4)[slow]
-    u = np.tile(model.u, (len(step), 1))
-    u[:, slow] += unit * np.sign(step) * np.log1p(np.abs(step) / unit)
-    u = transform.curbed(model.u, u)
-    ids = yield Batch(transform.constrain(u), CLIMB)
-    best = np.nan_to_num(values := model.context.calls.values(ids), nan=-np.inf).argmax()
-    if not np.isfinite(values[best]):
-        return None
-    moved, gain = _stepped(model, u[best], ids[best])
-    return moved if gain > 1 else None
 
 
 def _stepped(model: _Linear, u: np.ndarray, id: int) -> tuple[_Linear, float]:

@@ -58,16 +58,10 @@ def follow_ridges(
         return _NOTHING
 
     def along(k: int, j: int, sign: int) -> Asking[tuple[np.ndarray, bool]]:
-        frame = _frame(geometry.transform, x[owners == k])
-        search = follow(
-            frame,
-            frame.unconstrain(x[owners == k]),
-            energies[owners == k],
-            j,
-            sign,
-            steps,
-            context.rng,
-        )
+        own = owners == k
+        frame = _frame(geometry.transform, x[own])
+        u = frame.unconstrain(x[own])
+        search = follow(frame, u, energies[own], j, sign, steps, context.rng)
         found = None
         while True:
             try:
