@@ -60,7 +60,7 @@ def test_after_hopeless_trials_the_walkers_stay_near_good_calls_and_no_check_pas
 @pytest.fixture(scope="module")
 def misfitted():
     """The first proposal, for data that free outputs would fit far better than any decay does."""
-    data = DATA + 6 * NOISE * np.sin(3 * TIMES)
+    data = DATA + 10 * NOISE * np.sin(3 * TIMES)
     sampler = leapfit.Sampler(GUESS, log_prob=Normal(data, NOISE), bounds=BOUNDS, seed=1)
     while not hasattr(sampler._run.state, "proposal"):
         for request in sampler.ask():
