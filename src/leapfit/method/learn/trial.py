@@ -50,10 +50,10 @@ def _with_ridges(state: Learning, trial: Trial, context: Context, goal: Goal) ->
     """True calls along the ridges overrule tips that cannot tell whether they have ended.
 
     Tips may pass where a straightening stops holding or the true ridge turns away. And they may
-    keep falling into a network's holes.
+    keep falling into a network's holes. A field has tips of its own, and too many ridges to follow.
     """
     proposal, noise, (*others, tips) = state.proposal, state.findings.noise, trial.checks
-    if tips.code != LOST_RIDGE or not all(each.passed for each in others):
+    if context.parts.tips or tips.code != LOST_RIDGE or not all(each.passed for each in others):
         return trial
     if proposal.geometry.transform.ridge_axis is not None:
         is_unsure = True
@@ -64,7 +64,7 @@ def _with_ridges(state: Learning, trial: Trial, context: Context, goal: Goal) ->
         is_unsure = is_stubborn(proposal, state.outrun + 1, context)
     if is_unsure and context.parts.pursue:
         found = yield from context.parts.pursue(proposal, state.traced, noise, context)
-    elif tips.passed and context.settings.detours and not context.parts.begin:
+    elif tips.passed and context.settings.detours:
         found = yield from detour(proposal, noise, context)
     else:
         return trial
