@@ -26,8 +26,8 @@ class Mixture:
 
     space: Space
     freedom: float
-    straightenings: tuple[Straightening | None, ...]  # one for each mode
-    modes: np.ndarray  # (k,): that each component belongs to
+    straightenings: tuple[Straightening | None, ...]  # one for each mode, and then None
+    modes: np.ndarray  # (k,): the straightening of each component
     log_weights: np.ndarray  # (k,)
     centres: np.ndarray  # (k, d)
     roots: np.ndarray  # (k, d, d)
@@ -55,32 +55,28 @@ class Mixture:
     ) -> Mixture:
         """With up to about `most` components, shared among the modes by their draws."""
         space, u = geometry.space, u[np.sort(np.unique(u, axis=0, return_index=True)[1])]
-        owners, weights, parts, maps, modes = geometry.owners(u), [], [], [], []
-        is_alike = earlier is not None and len(earlier.straightenings) == len(geometry.whitenings)
+        owners, count, components = geometry.owners(u), len(geometry.whitenings), []
+        maps: list[Straightening | None] = [None] * (count + 1)
+        before = (
+            earlier.straightenings if earlier and len(earlier.straightenings) == count + 1 else maps
+        )
         for k, whitening in enumerate(geometry.whitenings):
             own = u[owners == k]
-            share, before = (
-                len(own) / len(u),
-                earlier.straightenings[k] if earlier and is_alike else None,
-            )
-            maps.append(
-                _straightening(space, own, before, rng) if straighten and share > 0.2 else None
-            )
-            own = found.straighten(own) if (found := maps[k]) else own
-            whole = Whitening.fit(space, own) if maps[k] else whitening.moved(space, own)
-            modes += [k]
+            share, whole = len(own) / len(u), whitening.moved(space, own)
+            if straighten and share > 0.2:
+                maps[k] = _straightening(space, own, before[k], rng)
+            if found := maps[k]:
+                # Past its draws a straightening goes astray, and a walker there would be stuck.
+                components.append((_WHOLE_SHARE / count, whole, count))
+                whole = Whitening.fit(space, own := found.straighten(own))
             clusters = _clusters(whole.whiten(own), round(most * share), rng)
-            weights += [_WHOLE_SHARE / len(geometry.whitenings) + share * (not clusters)]
-            parts += [whole]
+            components.append((_WHOLE_SHARE / count + share * (not clusters), whole, k))
             for fraction, centre, root in clusters:
-                weights += [share * fraction]
-                modes += [k]
-                parts += [
-                    Whitening.of(space, whole.centre + whole.root @ centre, whole.root @ root)
-                ]
-        mixture = replace(
-            cls.of(space, weights, parts), straightenings=tuple(maps), modes=np.array(modes)
-        )
+                part = Whitening.of(space, whole.centre + whole.root @ centre, whole.root @ root)
+                components.append((share * fraction, part, k))
+        weights, parts, frames = zip(*components, strict=True)
+        mixture = replace(cls.of(space, weights, parts), straightenings=tuple(maps))
+        mixture = replace(mixture, modes=np.array(frames))
         heavier = [mixture._with_freedom(freedom) for freedom in (4, 10) if freedom < space.dim]
         return max(mixture, *heavier, mixture, key=lambda each: each.log_density(u[::4]).mean())
 
@@ -88,9 +84,7 @@ class Mixture:
         """For each component, the points in its standard coordinates, and its log-density."""
         dim, freedom = self.space.dim, self.freedom
         s = np.array([each.straighten(u) if each else u for each in self.straightenings])
-        z = self.space.offset(
-            s[self.modes] if len(s) > 1 else s, self.centres[:, None]
-        ) @ self.inverses.swapaxes(1, 2)
+        z = self.space.offset(s[self.modes], self.centres[:, None]) @ self.inverses.swapaxes(1, 2)
         height = gammaln((freedom + dim) / 2) - gammaln(freedom / 2)
         height += self.log_weights - self.log_volumes - dim / 2 * math.log(freedom * math.pi)
         squares = np.einsum("kni,kni->kn", z, z)

@@ -21,10 +21,8 @@ _MOST_STEPS, _MOST_NUMBERS = 300, 2_000_000
 _BROYDEN_STEPS = 12  # between two Jacobians at most, and two more for each parameter
 _WIDEST = 3.0  # rough lengths: a direction that the data leave flat is given this width
 _SHORTEST_DIFFERENCE, _LONGEST_DIFFERENCE = 1e-9, 0.01  # rough lengths
-# The first few give steps far inside the trust region, since a comparison may itself be very curved.
-_DAMPINGS = np.r_[
-    4.0 ** np.arange(5, 0, -1), 2.0 ** -np.arange(0, 6, 0.5), 4.0 ** -np.arange(3, 14)
-]
+# The first few give steps far inside the trust region, since a comparison may be very curved.
+_DAMPINGS = 2.0 ** -np.r_[np.arange(-10, 0, 2), np.arange(0, 6, 0.5), np.arange(6, 28, 2)]
 _STRETCHES = np.array([0.1, 0.4, 1, 2, 5, 15])[:, None]
 
 
