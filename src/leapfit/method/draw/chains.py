@@ -125,7 +125,7 @@ def _slowness(state: Sampling, context: Context) -> float:
     """
     proposal, expected = state.learning.proposal, ess_of_repeats(state.draws)
     most = context.settings.longest_transition / proposal.walk.microseconds(proposal.surrogate)
-    return max(min(expected / (2.5 * context.ess + 1), most, _SLOWEST), 1)
+    return max(min((expected / (1.8 * context.ess + 1)) ** 2, most, _SLOWEST), 1)
 
 
 def take_path(

@@ -63,7 +63,7 @@ def _further_search(state: Learning, goal: Goal, context: Context) -> tuple[int,
     spare = goal.spare_calls(state, context)
     count = count_modes(mode_weights(state.proposal, state.proposal.pool), settings)
     if tally.is_enough(count, settings):
-        spare = min(goal.search_share(context) * context.budget - tally.spent, spare / 2)
+        spare = min(goal.search_share(context) * context.budget - tally.spent, spare)
     is_due = tally.asked and spare > 0 and bool(state.trial and state.trial.passed)
     is_wanted = tally.wants_more(count, settings) or tally.wants_scatter(count)
     return count if is_due and is_wanted else 0, spare

@@ -41,9 +41,10 @@ class Search:
         self._space, self._last_call = context.problem.space, context.calls.n_evals + budget
         self._best = max((mode.value for mode in modes), default=-math.inf)
         self._began, self._running, self._judged = context.calls.n_evals - tally.spent, 0, -math.inf
-        # Where calls are few, learning may need them more. What it leaves is spent afterwards.
+        # Fits that it can spare leave this much: at first to learning, and later to scattered draws
+        # and to the chains.
         eager = context.settings.eager_share * context.budget
-        self._reserve = 0.0 if tally.asked else max(budget - eager, 0)
+        self._reserve = budget / 2 if tally.asked else max(budget - eager, 0)
         if tally.asked:  # its heights were in other coordinates, and its best mode has been judged
             self.tally, self._judged = tally.shifted(self._best - self._bulk), self._best
 
@@ -129,18 +130,15 @@ class Search:
 
     def _lane(self, draws: Iterator[np.ndarray], scale: np.ndarray, modes: int) -> Asking[None]:
         """One fit after another, whenever those under way are unlikely to be enough."""
-        context, settings, optimiser = (
-            self.context,
-            self.context.settings,
-            self.context.parts.optimiser,
-        )
+        context = self.context
+        settings, optimiser = context.settings, context.parts.optimiser
         while True:
             self._update_tally()
             # Fits that all ran out of calls half way up would show nothing.
             cost = max(
                 optimiser.cost, (context.calls.n_evals - self._began) / (self.tally.begun + 1)
             )
-            reserve = self._reserve if self.tally.will_do(settings) else 0
+            reserve = self._reserve if self.tally.will_do(modes, settings) else 0
             affordable = self.calls_left - reserve > cost * (0.7 + self._running)
             if not (affordable and self.tally.wants_more(modes, settings)):
                 if not self._running:

@@ -53,9 +53,9 @@ class Tally(NamedTuple):
         is_doubted = self.agreeing >= wanted / 2 and self.poor is not False
         return self._expected < wanted or (is_doubted and not self._is_thorough(settings))
 
-    def will_do(self, settings: Settings) -> bool:
-        """Whether, with the fits under way, it will be conclusive for one mode."""
-        return self._expected >= settings.agreeing_fits / 2 and not self.poor
+    def will_do(self, modes: int, settings: Settings) -> bool:
+        """Whether, with the fits under way, enough will agree for it to be conclusive."""
+        return self._expected >= max(settings.agreeing_fits / 2, 2 * modes) and not self.poor
 
     def wants_scatter(self, modes: int) -> bool:
         return self.poor is None and self.scatters < min(modes, _MOST_SCATTERS)
