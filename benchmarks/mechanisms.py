@@ -16,7 +16,7 @@ from leapfit.core.settings import Settings, using
 
 # For each: the settings that switch it off, and a problem on which it should matter.
 MECHANISMS = {
-    "Fits from the prior": ({"agreeing_fits": 0, "thorough_fits": 0}, "beats"),
+    "Fits from the prior": ({"agreeing_fits": 0}, "beats"),
     "Screened starts": ({"screened_draws": 1}, "beats"),
     "Giving up slow fits": ({"patience": math.inf}, "beats"),
     "Crossed starts": ({"crossover": 0}, "beats"),
@@ -34,6 +34,7 @@ MECHANISMS = {
     "Hamiltonian moves": ({"hamiltonian_share": 0}, "receptors"),
     "Local metrics": ({"local_metrics": 0}, "receptors"),
     "Mixtures of many components": ({"most_components": 1}, "receptors"),
+    "Scouts": ({"scouts": 0}, "receptors"),
     "Straightening": ({"straighten": False}, "thread"),
     "Following ridges": ({"stubborn_rounds": 10**6}, "thread"),
     "The floor under the energy": ({"floor_depth": 1e3}, "thread"),

@@ -25,8 +25,6 @@ class Settings:
     """Fits that should reach the posterior. The odds of missing one of two modes are then 2**-9.
     With under half as many, from a search that the budget has cut short, the run does not converge.
     """
-    thorough_fits: int = 40
-    """Where fits end at several heights. A basin of an eighth of the prior is seldom missed."""
     residual_test: bool = True
     """Whether fewer fits will do, where the best leaves no pattern in the data."""
     screened_draws: int = 2
@@ -85,6 +83,8 @@ class Settings:
     """Besides one for each mode. They free the walkers in corners where a sheet has turned."""
     most_components: int = 32
     """Of the mixture that is fitted to the walkers."""
+    scouts: float = 0.25
+    """For each walker. Where a mixture is too thin, walkers seldom come and long stay."""
     correlation: float = 0.07
     """Between the ends of a transition. Less would buy little ESS with much walking."""
     longest_transition: float = 14_000.0
@@ -121,6 +121,11 @@ class Settings:
     # Random simulators
     correction: bool = True
     """Whether an energy that is trained by BCE may correct the base of a learned likelihood."""
+
+    @property
+    def thorough_fits(self) -> int:
+        """Where fits end at several heights. A basin of an eighth of the prior is seldom missed."""
+        return 4 * self.agreeing_fits
 
 
 _CURRENT = ContextVar("settings", default=Settings())  # noqa: B039

@@ -106,7 +106,8 @@ class Walk:
 
         It takes from `passes` to about twice as many. With none, the walkers take only a few moves,
         and so do later transitions. The mixture covers the `anchors` too, or else a stretch that
-        the walkers leave is lost.
+        the walkers leave is lost. With more than two passes, scouts start where it is thinnest for
+        the target. They add to the anchors, and transitions are made long enough to free them.
         """
         walk, trails = earlier, list[np.ndarray]()
         rows, slopes = u, tempering.usual_slope * np.ones(len(u))
@@ -127,14 +128,18 @@ class Walk:
             walk = walk._adapted(rates, settings)
             if not passes:
                 return replace(walk, moves=_SHORT_WALK), trail
-            needed = moves_to_forget(
-                trail, target.geometry.whitenings[0], spacing, settings.correlation
-            )
+            passes -= 2 * (rates.fresh > _MATCHED) * (passes > 2)
+            paths, mode = trail[:, :0], target.geometry.whitenings[0]
+            if passes > 2 and settings.scouts:
+                lack = tempering(target.energy(covered)) + mixture.log_density(covered)
+                scouts = covered[np.argsort(lack)[: int(settings.scouts * WALKERS)]]
+                paths, _ = walk._run(target, tempering, scouts, spacing, _SNAPSHOTS, rng)
+                anchors = np.vstack([anchors, *paths])
+            needed = moves_to_forget(np.hstack([trail, paths]), mode, spacing, settings.correlation)
             affordable = int(settings.longest_transition / walk._move_cost(target))
             entropy = -float(mixture.log_density(u).mean())
             has_settled = abs(entropy - walk.entropy) < 0.2 * math.sqrt(u.shape[1])
             walk = replace(walk, moves=max(min(needed, affordable), _FEWEST_MOVES), entropy=entropy)
-            passes -= 2 * (rates.fresh > _MATCHED) * (passes > 2)
             if done >= passes and has_settled:
                 break
         assert walk is not None
@@ -200,10 +205,8 @@ class Walk:
             turn = (move - 1) * self.hamiltonian % 1 if tuning else rng.random()
             if hamiltonian := turn < self.hamiltonian:
                 proposed, log_ratio, error = self._leap(target, tempering, u, rng)
-                taken[2], tried[2] = (
-                    taken[2] + np.exp(-np.fmin(np.abs(error), 50)).mean(),
-                    tried[2] + 1,
-                )
+                taken[2] += np.exp(-np.fmin(np.abs(error), 50)).mean()
+                tried[2] += 1
             else:
                 proposed, log_ratio, local = self._redraw(z, parts, rng)
             new_z, new_parts = self.mixture.standardise(proposed)
