@@ -70,7 +70,7 @@ def test_components_that_trade_places_are_found_by_one_fit(order):
 
     def orders_met(settings):
         bounds = np.repeat([(0.1, 9), (0.05, 20)], 3, axis=0)[order]
-        with using(replace(settings, agreeing_fits=0, thorough_fits=0, scattered_draws=0)):
+        with using(replace(settings, agreeing_fits=0, scattered_draws=0)):
             sampler = leapfit.Sampler(truth, bounds=bounds, log_prob=likelihood, seed=0)
         while not hasattr(sampler._run.state, "proposal"):
             for request in sampler.ask():
