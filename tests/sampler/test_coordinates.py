@@ -119,3 +119,16 @@ def test_a_mixture_is_the_density_of_its_own_draws(shape):
         inside, area = (np.abs(u[:, 1] - u[:, 0] ** 2) < 0.1) & (np.abs(u[:, 0]) < 3), 6 * 0.2
     areas = inside * np.exp(-mixture.log_density(u))
     assert areas.mean() == pytest.approx(area, abs=4 * areas.std() / len(areas) ** 0.5)
+
+
+def test_a_straightened_mixture_covers_a_ridge_that_runs_straight_on_past_its_draws():
+    rng, space = np.random.default_rng(0), Space.parse(2)
+    t = rng.uniform(-2, 2, 800)
+    rows, past = np.c_[t, t**2 + 0.01 * rng.normal(size=800)], np.array([[2.5, 4.0]])
+    mode = Mode(np.zeros(2), np.eye(2), 0.0, np.zeros(2, bool))
+    geometry = Geometry.at(space, Transform.identity(2), [mode])
+    mixture = Mixture.fit(geometry, rows, 16, True, None, rng)
+    gaussian = stats.multivariate_normal(rows.mean(0), np.cov(rows.T)).logpdf(past)
+    assert mixture.log_density(past)[0] > gaussian - 3
+    # The control: its straightened components alone would trap a walker there.
+    assert np.logaddexp.reduce(mixture.standardise(past)[1][mixture.modes == 0])[0] < gaussian - 10

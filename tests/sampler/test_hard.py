@@ -14,6 +14,8 @@ from scipy import stats
 import leapfit
 from leapfit import likelihoods
 from leapfit.core.settings import Settings, using
+from leapfit.method.draw import exact
+from leapfit.method.learn.proposal import Proposal
 from leapfit.method.state import Sampling
 
 LOG_2PI = math.log(2 * math.pi)
@@ -246,3 +248,27 @@ def test_a_thin_ridge_that_turns_near_its_end_is_not_cut_off(has_outputs):
 
     assert np.abs(errors(Settings())) == pytest.approx([0, 0], abs=4)
     assert min(errors(Settings(detours=False))) < -4
+
+
+@pytest.mark.parametrize("is_watched", [True, False])
+def test_chains_that_linger_send_the_run_back_to_warm_up(is_watched, monkeypatch):
+    """The first walk seldom moves, though every one of its proposals is accepted."""
+    usual, walks = Proposal.move, []
+
+    def move(proposal, tempering, rng, share):
+        walks.append(proposal.walk)
+        kernel = usual(proposal, tempering, rng, share)
+
+        def lazy(x):
+            (y, log_ratio), stays = kernel(x), rng.random(len(x)) > 0.01
+            return np.where(stays[:, None], x, y), np.where(stays, 0, log_ratio)
+
+        return lazy if proposal.walk is walks[0] else kernel
+
+    monkeypatch.setattr(Proposal, "move", move)
+    if is_watched:
+        assert_exact(sample(normal, np.ones(2), max_evals=3_500), 0, 1)
+        return
+    monkeypatch.setattr(exact, "_is_slow", lambda *_: False)
+    with pytest.warns(leapfit.NotConvergedWarning, match="effective draws"):
+        sample(normal, np.ones(2), max_evals=3_500)

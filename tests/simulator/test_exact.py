@@ -82,7 +82,7 @@ def test_many_decades_and_a_comparison_in_scipy():
     assert_evidence(result, peak + np.log(linalg.det(2 * np.pi * covariance)) / 2)
     np.testing.assert_allclose(result.blobs, 40 * result.draws[..., 1] / math.log(10))
     assert result.blobs.min() > 25
-    assert result.n_evals < 1000
+    assert result.n_evals < 600
 
 
 def test_fifty_fast_parameters_cost_about_as_many_calls_as_one():

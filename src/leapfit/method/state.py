@@ -66,6 +66,7 @@ class Learning:
     outrun: int = 0  # rounds in a row whose checks found more of the posterior
     traced: tuple[int, ...] = ()  # the ids of calls along its ridge, from one end to the other
     stale: bool = False  # there are calls that the surrogate has yet to be fitted to
+    dropped: int = 0  # draws, when it last began again
 
     @property
     def log_density(self) -> Callable[[np.ndarray], np.ndarray]:

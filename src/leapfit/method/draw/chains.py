@@ -37,9 +37,6 @@ class Chains(Protocol):
 
     def advance(self, state: Sampling, length: int, context: Context) -> Asking[Moved]: ...
 
-    def heaviest(self, state: Sampling, context: Context) -> float:
-        """The log of the largest weight p / q of a draw, over the usual. 0 if there is no `q`."""
-
     def report(self, found: Report, state: Sampling, context: Context) -> Report: ...
 
     def log_density(self, proposal: Proposal) -> Callable[[np.ndarray], np.ndarray]:
@@ -69,15 +66,12 @@ class Paths:
             move = proposal.move(tempering, rng, 1)
             current = (yield from take_path(context, current, move, length, EXPLORE)).current
         normaliser = math.nan, math.nan
-        lacks_mass = any(
-            each.code == MISSING_MASS and not each.passed for each in state.trial.checks
-        )
-        if acceptance >= settings.poorest_acceptance and not lacks_mass:
+        failed = [finding.code for finding in state.trial.checks if not finding.passed]
+        if acceptance >= settings.poorest_acceptance and MISSING_MASS not in failed:
             normaliser = log_normaliser(proposal, tempering, rng)
         none = np.empty((len(current), 0), dtype=int)
-        return Sampling(
-            replace(state, proposal=proposal), cls(tempering, normaliser), current, none, none
-        )
+        state = replace(state, proposal=proposal)
+        return Sampling(state, cls(tempering, normaliser), current, none, none)
 
     def advance(self, state: Sampling, length: int, context: Context) -> Asking[Moved]:
         proposal, trial = state.learning.proposal, state.learning.trial
@@ -101,6 +95,7 @@ class Paths:
         return Moved(draws, proposals, ends[:, -1])
 
     def heaviest(self, state: Sampling, context: Context) -> float:
+        """The log of the largest weight p / q of a draw, over the usual."""
         proposed = np.sort(self._log_weights(state.proposals, state, context), None)
         usual = np.logaddexp.reduce(proposed[:-1]) - math.log(len(proposed))
         return float(self._log_weights(np.unique(state.draws), state, context).max() - usual)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...core.records import Report
+from ...core.records import Report, ess_of_repeats
 from ...core.settings import MEASURING_CALLS
 from ...problem.problem import DEFAULT_ESS
 from ..checks.making import make_checks, routine_checks
@@ -70,9 +70,9 @@ class Exact:
         passed = bool(trial and trial.passed)
         # A larger budget lets a warm-up that was cut short go on.
         unfinished = not passed and self.spare_calls(learning, context) > 0
-        if unfinished or (passed and _should_learn_again(state, context)):
+        if unfinished or (passed and _should_learn_again(state, context, self.proposes)):
             began = learning.began if unfinished else context.calls.n_evals
-            return replace(learning, began=began, trial=None, stale=True)
+            return replace(learning, began=began, trial=None, stale=True, dropped=state.draws.size)
         if context.calls_left <= 0:
             return state
         spent, following = context.calls.n_evals, (yield from _sampling_round(state, context))
@@ -137,17 +137,27 @@ def _sampling_round(state: Sampling, context: Context) -> Asking[Sampling]:
     return state
 
 
-def _should_learn_again(state: Sampling, context: Context) -> bool:
+def _should_learn_again(state: Sampling, context: Context, proposes: bool) -> bool:
     """The draws so far are then dropped, so there must be calls left to replace them."""
     if context.calls_left < state.draws.size + 4 * state.learning.proposal.surrogate.least_round:
         return False
-    return not all(finding.passed for finding in state.checks) or _is_stuck(state, context)
+    is_poor = proposes and (_is_stuck(state, context) or _is_slow(state, context))
+    return is_poor or not all(finding.passed for finding in state.checks)
+
+
+def _is_slow(state: Sampling, context: Context) -> bool:
+    """Whether chains linger in a corner that warm-up missed, and most of the ESS is still to come.
+
+    Each try is twice as long as the last, so a walk that cannot be mended does reach its end.
+    """
+    is_due = state.draws.size >= 2 * max(state.learning.dropped, _FIRST_CALLS)
+    return is_due and context.ess < min(ess_of_repeats(state.draws) / 4, context.ess_wanted / 2)
 
 
 def _is_stuck(state: Sampling, context: Context) -> bool:
     """Whether one point has such a weight that its repeats would halve the ESS of the whole run.
 
-    This alone of all decisions looks at points that may be draws.
+    Of all decisions, only this one and `_is_slow` look at points that may be draws.
     """
     if not (count := state.draws.size):
         return False

@@ -57,9 +57,6 @@ class KernelHMC:
     def advance(self, state: Sampling, length: int, context: Context) -> Asking[Moved]:
         return _take_steps(self.kernels, state.current, length, SAMPLING, context)
 
-    def heaviest(self, state: Sampling, context: Context) -> float:
-        return 0.0
-
     def report(self, found: Report, state: Sampling, context: Context) -> Report:
         """A path goes wherever the surrogate has mass, but these chains may not."""
         proposal, calls = state.learning.proposal, context.calls

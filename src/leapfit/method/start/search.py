@@ -148,10 +148,8 @@ class Search:
             crossed = (
                 bool(self.modes) and context.rng.random() < settings.crossover * self.tally.is_hard
             )
-            self.tally, self._running = (
-                self.tally._replace(begun=self.tally.begun + 1),
-                self._running + 1,
-            )
+            self.tally = self.tally._replace(begun=self.tally.begun + 1)
+            self._running += 1
             if self._seeds and not crossed:
                 ids, pull = np.array([self._seeds.pop()]), 0.0
             else:
@@ -226,10 +224,8 @@ class Search:
     def _update_tally(self) -> None:
         """For the best height so far, with a test of each new best mode's residuals."""
         self.tally = self.tally._replace(level=self._best - self._bulk)
-        best, judge = (
-            max(self.modes, key=lambda m: m.value, default=None),
-            self.context.parts.optimiser.judge,
-        )
+        best = max(self.modes, key=lambda mode: mode.value, default=None)
+        judge = self.context.parts.optimiser.judge
         if (
             best
             and self.tally.asked
