@@ -79,7 +79,7 @@ class Sampling:
 
     learning: Learning  # as it ended
     chains: Any  # how they move: a `draw.chains.Chains`
-    current: np.ndarray  # the id of each chain's current state
+    current: np.ndarray  # the id of each chain's current state, or a row of those of its parts
     draws: np.ndarray  # (chains, n) ids
     proposals: np.ndarray  # likewise
     checks: tuple[Finding, ...] = ()  # pooled since the last trial

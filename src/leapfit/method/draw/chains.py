@@ -20,7 +20,7 @@ from ..state import Learning, Sampling
 from .evidence import log_evidence, log_normaliser
 
 _BURN_IN_RESIDUE = 0.1  # the chance that a chain has not yet left its start, when it is over
-_MOST_PARTS, _SHORTEST_PART = 4, 15
+_SHORTEST_PART = 9
 _SLOWEST = 4.0
 
 
@@ -75,24 +75,23 @@ class Paths:
 
     def advance(self, state: Sampling, length: int, context: Context) -> Asking[Moved]:
         proposal, trial = state.learning.proposal, state.learning.trial
+        acceptance = trial.acceptance if trial else 0.0
         # Balancing pays if walks are cheap and most proposals are kept. It spreads the points out
         # again, so that transitions can be half as long.
         affordable = 2 * context.settings.balancing / proposal.walk.microseconds(proposal.surrogate)
         halvings = next((count for count in (3, 2, 1) if 2**count <= affordable), 0)
-        if not trial or trial.acceptance < 0.5 or state.learning.findings.noise > 0.3:
+        if acceptance < 0.5 or state.learning.findings.noise > 0.3:
             halvings = min(halvings, 1)
         share = (0.5 if halvings > 1 else 1) * _slowness(state, context)
         move = proposal.move(self.tempering, context.rng, share)
-        # A long walk is far cheaper for many rows at once. Every draw follows the posterior, so
-        # those at fixed places in the last stretch of a chain can each begin a part of its path.
-        chains, kept = state.draws.shape
-        parts = 1 if halvings else int(np.clip(length // _SHORTEST_PART, 1, _MOST_PARTS))
-        earlier = state.draws if kept >= parts else np.tile(state.current[:, None], parts)
-        places = -np.arange(1, parts) * (min(earlier.shape[1], length) // parts)
-        starts = np.column_stack([earlier[:, places[::-1]], state.current]).ravel()
+        # A long walk is far cheaper for many rows at once, so a path is laid in parts. Each goes on
+        # from where a part of the last one ended, which follows the posterior like any draw.
+        chains, ends = len(state.current), state.current.reshape(len(state.current), -1)
+        # A heavy point would fill a short part, and so go on into the next.
+        parts = int(np.clip(length * acceptance**3 / _SHORTEST_PART, 1, 1 if halvings else 4))
+        starts = ends[:, np.arange(parts) % ends.shape[1]].ravel()
         moved = yield from take_path(context, starts, move, length // parts, SAMPLING, halvings)
-        draws, proposals, ends = (each.reshape(chains, -1) for each in moved)
-        return Moved(draws, proposals, ends[:, -1])
+        return Moved(*(each.reshape(chains, -1) for each in moved))
 
     def heaviest(self, state: Sampling, context: Context) -> float:
         """The log of the largest weight p / q of a draw, over the usual."""
