@@ -231,23 +231,21 @@ def test_a_thin_ridge_that_turns_near_its_end_is_not_cut_off(has_outputs):
     def misfits(x):
         return np.r_[x[0], 30 * x[1] - 10 * np.logaddexp(0, 6 * (x[0] - 1.3)), x[2:]]
 
-    def errors(settings):
-        """Of the share past the turn, in standard errors."""
+    def error(settings, seed):
+        """Of the share past the turn, in standard errors. NaN unless the run has converged."""
         model = (
             likelihoods.Normal(np.zeros(5), 1.0) if has_outputs else lambda x: normal(misfits(x))
         )
         options = {"simulator": misfits} if has_outputs else {}
         with using(settings):
-            results = [sample(model, [-1, 0, 0, 0, 0], seed=seed, **options) for seed in range(2)]
+            result = sample(model, [-1, 0, 0, 0, 0], seed=seed, **options)
         p = stats.norm.sf(1.5)
-        return [
-            (np.mean(each.draws[..., 0] > 1.5) - p) * math.sqrt(each.ess / (p * (1 - p)))
-            for each in results
-            if each.converged
-        ]
+        z = (np.mean(result.draws[..., 0] > 1.5) - p) * math.sqrt(result.ess / (p * (1 - p)))
+        return z if result.converged else math.nan
 
-    assert np.abs(errors(Settings())) == pytest.approx([0, 0], abs=4)
-    assert min(errors(Settings(detours=False))) < -4
+    assert [error(Settings(), seed) for seed in range(2)] == pytest.approx([0, 0], abs=4)
+    # The control: without detours, about every other run converges short of the turn.
+    assert any(error(Settings(detours=False), seed) < -4 for seed in range(6))
 
 
 @pytest.mark.parametrize("is_watched", [True, False])
@@ -267,8 +265,8 @@ def test_chains_that_linger_send_the_run_back_to_warm_up(is_watched, monkeypatch
 
     monkeypatch.setattr(Proposal, "move", move)
     if is_watched:
-        assert_exact(sample(normal, np.ones(2), max_evals=3_500), 0, 1)
+        assert_exact(sample(normal, np.ones(2), max_evals=2_600), 0, 1)
         return
     monkeypatch.setattr(exact, "_is_slow", lambda *_: False)
     with pytest.warns(leapfit.NotConvergedWarning, match="effective draws"):
-        sample(normal, np.ones(2), max_evals=3_500)
+        sample(normal, np.ones(2), max_evals=2_600)

@@ -13,6 +13,7 @@ from ..core.space import Space
 from .modes import Geometry, Whitening
 from .straightening import LEAST_GAIN, Straightening
 
+_ITERATIONS = 5  # tighter components would keep walkers from finding where a ridge turns
 _WHOLE_SHARE = 0.15  # for one component over each whole mode, even a mode that has no draws
 
 
@@ -136,7 +137,7 @@ def _clusters(
     for _ in range(size - 1):
         seed = rng.choice(z, p=scores.max(0) / scores.max(0).sum())
         scores = np.vstack([scores, -np.sum((z - seed) ** 2, axis=1)])
-    for _ in range(3 + 2 * size // 3):  # many components are slow to share out a ridge
+    for _ in range(_ITERATIONS):
         labels, found = np.argmax(scores + rng.gumbel(size=scores.shape), axis=0), []
         for k in np.flatnonzero(np.bincount(labels) > 2 * dim + 3):
             rows = z[labels == k]

@@ -149,5 +149,6 @@ def carried(
     """A Gaussian's centre and root in other coordinates. Neither may be straightened."""
     x = old.constrain(centre)
     moved = new.unconstrain(x)
-    slope = np.nan_to_num(old.derivative(centre, x) / new.derivative(moved, x), nan=1)
-    return moved, np.clip(slope, 1e-3, 1e3)[:, None] * root
+    unit = np.where(new.logarithmic & ~old.logarithmic, x, 1)
+    slope = np.nan_to_num(unit * old.derivative(centre, x) / new.derivative(moved, x), nan=1)
+    return moved, (np.clip(slope, 1e-3, 1e3) / unit)[:, None] * root

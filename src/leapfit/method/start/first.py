@@ -99,9 +99,12 @@ def _rebent(old: Transform, modes: list[Mode], context: Context) -> tuple[Transf
     room = np.minimum(centres - old.low, old.high - centres)
     is_far = (room > 4 * np.linalg.norm([mode.root for mode in modes], axis=2)).all(0)
     straight = replace(old, bend=np.where(is_far, np.minimum(old.bend, room.min(0) / 16), old.bend))
-    bent = replace(old, bend=np.where(np.isfinite(room.min(0)), 64 * room.max(0), old.bend))
     if not np.isfinite(room).any():
         return old, modes
+    # A long bend is a logit, which the upper bound would curve. From zero, a logarithm does not.
+    logs = (old.low == 0) & ~old.logarithmic & (context.problem.resolution == 0)
+    bent = Transform.around(context.problem.space, old.constrain(centres), old.logarithmic | logs)
+    bent = replace(bent, bend=np.where(logs | np.isinf(room[0]), bent.bend, 64 * room.max(0)))
     misfits = [_quadratic_misfit(each, context) for each in (straight, bent)]
     new, moved = bent if misfits[1] < min(misfits[0] / 4, 1) else straight, []
     for mode, x in zip(modes, old.constrain(centres), strict=True):

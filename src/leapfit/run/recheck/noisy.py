@@ -23,6 +23,7 @@ _FALSE_ALARM = 1e-4  # of each test
 _SUSPICIOUS, _MOST_BATCHES = 0.2, 4  # a p-value below this earns more repeats
 _LONGEST_STREAK = 6  # of differences with one sign, before unchanged code is checked in full
 _NEIGHBOURS, _FRESH_SEEDS, _WALLS, _MOST_OUTPUTS = 32, 4, 8, 16
+_LOOKS, _NEAREST = 4, 16
 _GROSS = 10  # nats, and times the range of fresh values
 
 
@@ -58,11 +59,14 @@ def check_noisy(repeater: Repeater, same_code: bool) -> None:
     ):
         raise _drifted(stored)
     # A change in a small region shows in few of those calls, but in all that lie near the worst.
-    for suspect in {worst.id, _worst_neighbourhood(stored, answers)}:
+    # That may be at its edge, so each look goes where all so far have shown most.
+    first, suspect = len(answers), worst.id
+    for _ in range(_LOOKS):
         unused = np.setdiff1d(answered, [each.id for each in answers + at_walls])
-        near = repeater.until_they_work(stored.nearest(unused, suspect)[:_NEIGHBOURS].tolist())
-        if _is_one_sided(np.array([_gain(stored, each) for each in near])):
+        answers += repeater.until_they_work(stored.nearest(unused, suspect)[:_NEAREST].tolist())
+        if _is_one_sided(np.array([_gain(stored, each) for each in answers[first:]])):
             raise _drifted(stored)
+        suspect = _worst_neighbourhood(stored, answers)
 
 
 def check_random(repeater: Repeater, same_code: bool) -> None:
@@ -165,7 +169,7 @@ def _worst_neighbourhood(stored: StoredCalls, answers: Sequence[Answer]) -> int:
     gains = np.nan_to_num([_gain(stored, each) for each in answers])
     signed = np.sign(gains) * stats.rankdata(np.abs(gains))
     places = stored.whitened[[each.id for each in answers]]
-    nearest = np.argsort(spatial.distance.cdist(places, places), axis=1)[:, :4]
+    nearest = np.argsort(spatial.distance.cdist(places, places), axis=1)[:, :8]
     return answers[np.abs(signed[nearest].sum(1)).argmax()].id
 
 
