@@ -75,8 +75,8 @@ class Mixture:
                 part = Whitening.of(space, whole.centre + whole.root @ centre, whole.root @ root)
                 components.append((share * fraction, part, k))
         weights, parts, frames = zip(*components, strict=True)
-        mixture = replace(cls.of(space, weights, parts), straightenings=tuple(maps))
-        mixture = replace(mixture, modes=np.array(frames))
+        mixture = cls.of(space, weights, parts)
+        mixture = replace(mixture, straightenings=tuple(maps), modes=np.array(frames))
         heavier = [mixture._with_freedom(freedom) for freedom in (4, 10) if freedom < space.dim]
         return max(mixture, *heavier, mixture, key=lambda each: each.log_density(u[::4]).mean())
 

@@ -20,7 +20,7 @@ from ..state import Learning, Sampling
 from .evidence import log_evidence, log_normaliser
 
 _BURN_IN_RESIDUE = 0.1  # the chance that a chain has not yet left its start, when it is over
-_SHORTEST_PART = 9
+_MOST_PARTS, _SHORTEST_PART = 4, 9
 _SLOWEST = 4.0
 
 
@@ -88,7 +88,8 @@ class Paths:
         # from where a part of the last one ended, which follows the posterior like any draw.
         chains, ends = len(state.current), state.current.reshape(len(state.current), -1)
         # A heavy point would fill a short part, and so go on into the next.
-        parts = int(np.clip(length * acceptance**3 / _SHORTEST_PART, 1, 1 if halvings else 4))
+        parts = int(np.clip(length * acceptance**3 / _SHORTEST_PART, 1, _MOST_PARTS))
+        parts = 1 if halvings else parts
         starts = ends[:, np.arange(parts) % ends.shape[1]].ravel()
         moved = yield from take_path(context, starts, move, length // parts, SAMPLING, halvings)
         return Moved(*(each.reshape(chains, -1) for each in moved))

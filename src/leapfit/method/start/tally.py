@@ -55,7 +55,7 @@ class Tally(NamedTuple):
 
     def will_do(self, modes: int, settings: Settings) -> bool:
         """Whether, with the fits under way, enough will agree for it to be conclusive."""
-        return self._expected >= max(settings.agreeing_fits / 2, 2 * modes) and not self.poor
+        return self._expected >= _fewest_agreeing(modes, settings) and not self.poor
 
     def wants_scatter(self, modes: int) -> bool:
         return self.poor is None and self.scatters < min(modes, _MOST_SCATTERS)
@@ -72,7 +72,7 @@ class Tally(NamedTuple):
     def _have_agreed(self, modes: int, settings: Settings) -> bool:
         if self.begun >= 1.5 * settings.thorough_fits:
             return self.agreeing >= 1.5 * modes
-        enough = self.agreeing >= max(settings.agreeing_fits / 2, 2 * modes)
+        enough = self.agreeing >= _fewest_agreeing(modes, settings)
         return enough and (not self.poor or self._is_thorough(settings))
 
     @property
@@ -87,3 +87,7 @@ class Tally(NamedTuple):
     def _is_thorough(self, settings: Settings) -> bool:
         short = np.sum(np.less_equal(self.heights, self.level)) + 8 * bool(self.poor)
         return bool(self.begun >= min(settings.agreeing_fits + 4 * short, settings.thorough_fits))
+
+
+def _fewest_agreeing(modes: int, settings: Settings) -> float:
+    return max(settings.agreeing_fits / 2, 2 * modes)
