@@ -83,8 +83,8 @@ class Settings:
     """Besides one for each mode. They free the walkers in corners where a sheet has turned."""
     most_components: int = 32
     """Of the mixture that is fitted to the walkers."""
-    scouts: float = 0.25
-    """For each walker. Where a mixture is too thin, walkers seldom come and long stay."""
+    profiles: bool = True
+    """Whether a surrogate's ridges are followed to their ends, for walkers and tips to start."""
     correlation: float = 0.07
     """Between the ends of a transition. Less would buy little ESS with much walking."""
     longest_transition: float = 14_000.0

@@ -56,6 +56,11 @@ class Space:
         period[self.periodic] = self.high[self.periodic] - self.low[self.periodic]
         return period
 
+    def ends(self, columns: np.ndarray) -> np.ndarray:
+        """Unit rows up each of these parameters, and then down each. A circle has no ends."""
+        axes = np.eye(self.dim)[columns[~self.periodic[columns]]]
+        return np.vstack([axes, -axes])
+
     def wrap(self, x: np.ndarray) -> np.ndarray:
         """Bring periodic parameters into their bounds. Values inside are kept to the last bit."""
         x, wraps = np.array(x, dtype=float), self.periodic

@@ -108,6 +108,14 @@ class Surrogate(ABC):
             gaps = np.minimum(gaps, np.sum((z - z[best]) ** 2, axis=1))
         return np.array(chosen, dtype=int)
 
+    def expanded(self, u: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The energy's gradient and Hessian at each row, by these parameters."""
+        steps = 1e-3 / np.linalg.norm(self.geometry.whitenings[0].inverse, axis=0)
+        moved = u + np.vstack([0 * steps, np.diag(steps)[columns]])[:, None]
+        slopes = self.gradient(np.concatenate(moved)).reshape(moved.shape)[..., columns]
+        hessians = (slopes[1:] - slopes[0]).swapaxes(0, 1) / steps[columns, None]
+        return slopes[0], (hessians + hessians.swapaxes(1, 2)) / 2
+
     def unconfined(self) -> Surrogate:
         """Without any envelope that keeps it near its calls: what it would extrapolate."""
         return self

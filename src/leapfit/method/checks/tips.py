@@ -1,4 +1,4 @@
-"""Draws of the surrogate from its far tail, at both ends of each parameter.
+"""Points in the surrogate's far tail, at both ends of each parameter.
 
 If the truth is much higher there, the posterior goes on. If it is much lower, and the surrogate did
 not know that it might be, the surrogate has lost a ridge, and nobody knows yet where that goes.
@@ -15,6 +15,7 @@ from ...core.settings import Settings
 from ...mcmc.walk import Biased
 from ...surrogates.protocol import Surrogate
 from ..context import Context
+from ..learn.profiles import Profiles
 from ..learn.proposal import Proposal
 from .protocol import GOES_ON, LOST_RIDGE, Errors, Finding
 
@@ -24,41 +25,42 @@ _RIDGE_DEPTH = 4.0  # nats below the bulk, by which a ridge has ended
 
 
 class Tips(NamedTuple):
-    u: np.ndarray  # for each end in turn: its outermost draw, and then its inner tips
+    u: np.ndarray  # for each end in turn: its profile's end or outermost draw; and its inner tips
     depths: np.ndarray  # nats by which the surrogate's mass has fallen there
     doubts: np.ndarray
+    vetoed: np.ndarray | float = 0.0  # the part of the depths that only an envelope adds
 
     @classmethod
     def plan(cls, proposal: Proposal, context: Context) -> Tips:
         """Tempered draws are far out in every direction, so they are cooled within their tail."""
-        problem, surrogate, each = context.problem, proposal.surrogate, context.settings.tip_calls
-        columns = problem.costly[~problem.space.periodic[problem.costly]]  # a circle has no ends
-        axes = np.eye(problem.space.dim)[columns]
-        axes, pool = np.repeat(np.vstack([axes, -axes]), each, axis=0), proposal.hot_pool
-        if not len(axes):
+        surrogate, pool = proposal.surrogate, proposal.hot_pool
+        ends, each = context.problem.space.ends(context.problem.costly), context.settings.tip_calls
+        if not len(axes := np.repeat(ends, each, axis=0)):
             return cls(axes, np.empty(0), np.empty(0))
-        along, rows = axes @ proposal.geometry.constrain(pool).T, np.arange(len(axes))
-        order = np.argsort(-along, axis=1)
+        order = np.argsort(-axes @ proposal.geometry.constrain(pool).T, axis=1)
         beyond = np.cumsum(np.exp(proposal.cooling(pool))[order], axis=1)
-        chosen = order[rows, np.sum(beyond < _TAIL_MASS, axis=1) * (rows % each > 0)]
-        u, share = pool[chosen], _MOVES / proposal.walk.moves
-        # An envelope can cut a ridge off, and leave only places where the truth too has fallen.
-        for own, target in (rows % each > 0, surrogate), (rows % each == 0, surrogate.unconfined()):
-            tails = _tails(target, axes[own], along[rows, chosen][own])
-            u[own] = proposal.walk.transition(tails, proposal.plain, u[own], context.rng, share)
+        rows = np.arange(len(axes))
+        u = pool[order[rows, np.sum(beyond < _TAIL_MASS, axis=1) * (rows % each > 0)]]
+        tails, share = _tails(surrogate, axes, u), _MOVES / proposal.walk.moves
+        u = proposal.walk.transition(tails, proposal.plain, u, context.rng, share)
         usual = np.median(surrogate.energy(proposal.pool[:64]))
         # A tail holds about its density times its distance, which in a long one falls slowly.
         low, middle, high = np.quantile(proposal.pool @ axes.T, [0.16, 0.5, 0.84], axis=0)
         distance = np.hypot((np.sum(u * axes, axis=1) - middle) / (high - low + 1e-300), 1)
-        return cls(u, surrogate.energy(u) - usual - np.log(distance), surrogate.doubt(u))
+        depths, vetoed = surrogate.energy(u) - usual - np.log(distance), np.zeros(len(u))
+        if profiles := Profiles.follow(surrogate, proposal.pool, context):
+            u[::each], depths[::each], vetoed[::each], _ = profiles
+        return cls(u, depths, surrogate.doubt(u), vetoed)
 
     def judge(self, errors: Errors, settings: Settings) -> Finding:
         if not len(self.u):
             return Finding(LOST_RIDGE, 0.0, 0)
         allowed = settings.underrated + errors.scatter
+        # A call that misses an unsure ridge does not show that the envelope was right to cut it.
+        excess = np.maximum(errors.excess, np.minimum(errors.excess + 3 * self.doubts, self.vetoed))
         # Where the truth too has died away, a larger error changes as little mass.
-        goes_on = np.minimum(errors.excess, 2 * allowed) / (
-            allowed + np.maximum(self.depths - errors.excess - _RIDGE_DEPTH, 0)
+        goes_on = np.minimum(excess, 2 * allowed) / (
+            allowed + np.maximum(self.depths - excess - _RIDGE_DEPTH, 0)
         )
         # At a wall the ridge has ended.
         lost = np.where(
@@ -70,11 +72,11 @@ class Tips(NamedTuple):
         return Finding(LOST_RIDGE, float(inner.mean(1).max()), len(self.u))
 
 
-def _tails(surrogate: Surrogate, axes: np.ndarray, edges: np.ndarray) -> Biased:
-    """The surrogate, with each row kept past an edge of its own."""
+def _tails(surrogate: Surrogate, axes: np.ndarray, starts: np.ndarray) -> Biased:
+    """The surrogate, with each row kept from falling back along its axis, behind its start."""
 
-    def walls(u: np.ndarray) -> np.ndarray:
-        inside = np.sum(axes * surrogate.geometry.constrain(u), axis=1) >= edges
-        return np.where(inside, 0, math.inf)
+    def along(u: np.ndarray) -> np.ndarray:
+        return np.sum(axes * surrogate.geometry.constrain(u), axis=1)
 
-    return Biased(surrogate, walls)
+    edges = along(starts)
+    return Biased(surrogate, lambda u: np.where(along(u) >= edges, 0, math.inf))

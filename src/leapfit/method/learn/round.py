@@ -22,6 +22,7 @@ from ..context import Asking, Context
 from ..goal import Goal
 from ..state import Findings, Learning, Trial
 from .merging import merged
+from .profiles import Profiles
 from .proposal import Proposal, gaussian_relevance
 from .trial import is_stubborn, put_on_trial
 
@@ -157,6 +158,8 @@ def _tuned(
     lowest = float(min(true.min(), reach))
     # Long walks are wasted on a surrogate that will soon be replaced.
     passes = 0 if setbacks else 2 if data.acceptance > 0.7 else 1
+    if passes and (profiles := Profiles.follow(surrogate, starts, context)):
+        starts = np.vstack([starts, profiles.draws])
     proposal = Proposal.tuned(
         surrogate, starts, lowest, data.relevance, walk, passes, context.settings, rng
     )

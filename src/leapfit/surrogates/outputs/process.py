@@ -76,7 +76,7 @@ class Kernel(NamedTuple):
 
     def surprise(self, x: np.ndarray, y: np.ndarray, remoteness: np.ndarray) -> float:
         """Minus the log marginal likelihood of an average output, with its size profiled out."""
-        factor = self.factor(self.scales(x), remoteness)
+        factor, y = self.factor(self.scales(x), remoteness), _blurred(y, remoteness)
         squares = np.sum(linalg.solve_triangular(factor, y, lower=True, check_finite=False) ** 2)
         return float(len(x) / 2 * np.log(squares + 1e-300) + np.log(np.diag(factor)).sum())
 
@@ -86,11 +86,7 @@ class Kernel(NamedTuple):
         """With less `surprise`, and not far from this one. The rows should be in random order."""
         x, y, remoteness = x[:_MOST_TUNED], y[:_MOST_TUNED], remoteness[:_MOST_TUNED]
         size, dim = len(self.metric), x.shape[1]
-        # Errors that change nothing are taken for noise, or else the likelihood would chase them.
-        amplitude = np.sum(y * Process.fit(self, x, y, remoteness).coefficients) / len(x)
-        negligible = np.log(_NEGLIGIBLE**2 / (amplitude + 1e-9))
-        lowest = np.clip(np.r_[-np.inf, negligible], _LOWEST_LOGS, _HIGHEST_LOGS)
-        first = self.logs.clip(lowest, _HIGHEST_LOGS)
+        y, first = _blurred(y, remoteness), self.logs.clip(_LOWEST_LOGS, _HIGHEST_LOGS)
         # In these units, a step of one is about as bold in every hyperparameter.
         warps = 6 / max(dim / _FREE_WARPS, 1) ** 4
         units = np.r_[np.full(size * size + 1, 0.5), np.repeat([3, warps], dim), np.full(3, 3)]
@@ -101,7 +97,7 @@ class Kernel(NamedTuple):
             )
             stretch = np.exp(size_) * (np.eye(size) + change.reshape(size, size))
             scales = self.scales.changed(*shapes.reshape(2, dim))
-            logs = (first + logs).clip(lowest, _HIGHEST_LOGS)
+            logs = (first + logs).clip(_LOWEST_LOGS, _HIGHEST_LOGS)
             return Kernel(scales, self.metric @ stretch, self.whitening, logs), np.exp(size_)
 
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
@@ -111,7 +107,7 @@ class Kernel(NamedTuple):
                 size_ * self.metric.T @ by_metric,
                 np.sum(by_metric * kernel.metric),
             )
-            by_logs *= (kernel.logs > lowest) | (by_logs < 0)
+            by_logs *= (kernel.logs > _LOWEST_LOGS) | (by_logs < 0)
             slopes = units * np.r_[by_change.ravel(), by_size, by_shapes, by_logs]
             return np.nan_to_num(value + flat @ flat, nan=1e30), np.nan_to_num(slopes + 2 * flat)
 
@@ -169,6 +165,25 @@ class Process:
         variances = 1 / np.sum(self._whitener**2, axis=1)
         return self.coefficients * variances[:, None], variances
 
+    def error_axes(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The principal variances and axes of the errors at these calls, over the stated variance.
+
+        Among dense calls the misses may be far smaller than the nugget, and then say nothing of
+        those further out. So the noise that tuning added counts too, in the outputs' proportions.
+        """
+        misses, variances = (each[rows] for each in self.left_out())
+        misses = misses / np.sqrt(variances)[:, None]
+        norms = np.linalg.norm(misses, axis=1) + 1e-300
+        misses *= np.minimum(np.quantile(norms, 0.95) / norms, 1)[:, None]
+        inverse = self._whitener[rows] @ self._whitener.T
+        added = np.mean(variances * (inverse**2 @ _negligible(self.remoteness) ** 2))
+        signal = (
+            self.coefficients.T @ self.kernel.between(self.inputs, self.inputs) @ self.coefficients
+        )
+        signal *= added / (np.trace(signal) + 1e-300)
+        errors, axes = np.linalg.eigh(misses.T @ misses / len(misses) + signal)
+        return np.maximum(errors, 0), axes
+
     def predict(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The outputs, and their variance."""
         t = self.kernel.scales(x)
@@ -195,6 +210,15 @@ class Process:
             return kernel.scales.pull_back(x, by_z @ kernel.metric.T + slopes @ linear.T)
 
         return cubed @ coefficients + t @ linear + level, pull_back
+
+    def jacobians(self, x: np.ndarray) -> np.ndarray:
+        """(rows, parameters, outputs)."""
+        kernel, (*_, linear, _) = self.kernel, self._laid_out
+        z, centres = (t := kernel.scales(x)) @ kernel.metric, self.inputs @ kernel.metric
+        pulls = (kernel.nearness(t, self.inputs) ** 4)[:, None] * (centres.T - z[:, :, None])
+        by_t = (kernel.metric @ (pulls @ self.coefficients) + linear).swapaxes(1, 2)
+        slopes = kernel.scales.pull_back(x.repeat(by_t.shape[1], 0), np.concatenate(by_t))
+        return slopes.reshape(*by_t.shape[:2], -1).swapaxes(1, 2)
 
     def most_informative(self, x: np.ndarray, importance: np.ndarray, count: int) -> np.ndarray:
         """Greedily, the rows whose calls most reduce the variance, summed with `importance`."""
@@ -227,6 +251,17 @@ class Process:
         large = np.c_[z, np.ones(len(z))], _lifted(z), self.coefficients
         kind = np.float32 if rounding < _ROUGH else float
         return *(each.astype(kind) for each in large), kernel.whitening @ trend[:-1], trend[-1]
+
+
+def _negligible(remoteness: np.ndarray) -> np.ndarray:
+    """The error at each call that would change nothing."""
+    return np.hypot(_NEGLIGIBLE[0], _NEGLIGIBLE[1] * np.sqrt(remoteness))
+
+
+def _blurred(y: np.ndarray, remoteness: np.ndarray) -> np.ndarray:
+    """With columns of negligible noise, or else the likelihood would chase errors of that size."""
+    signs = np.random.default_rng(0).choice([-0.5, 0.5], (len(y), 4))
+    return np.c_[y, signs * _negligible(remoteness)[:, None]]
 
 
 def _lifted(z: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ _STEEPEST = 20.0  # of a warp's growth
 
 
 class Warp(NamedTuple):
-    """Exponential across a span, which it keeps in place, and linear beyond.
+    """Exponential across a span, which it keeps in place, and linear far beyond.
 
     A rate that is posed by its logarithm has no effect over decades, and then a sudden one. In a
     power of the rate, that plateau shrinks to a point, and the cliff beside it becomes a slope.
@@ -23,7 +23,9 @@ class Warp(NamedTuple):
     def __call__(self, s: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The warped values, and their slopes."""
         growth, place = np.where(self.growth == 0, 1e-9, self.growth), (s - self.start) / self.span
-        inner, whole = np.minimum(np.maximum(place, 0), 1), np.expm1(growth)
+        # A change of form where the calls end would spoil all extrapolation along a thin ridge.
+        margin = 1 / np.abs(growth)
+        inner, whole = np.minimum(np.maximum(place, -margin), 1 + margin), np.expm1(growth)
         rise = np.expm1(growth * inner)
         slopes = (rise + 1) * (growth / whole)
         return self.start + self.span * (rise / whole + slopes * (place - inner)), slopes

@@ -95,6 +95,18 @@ class Emulator(Surrogate):
     def unconfined(self) -> Surrogate:
         return replace(self, envelope=self.envelope * [[1], [np.inf]])
 
+    def expanded(self, u: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """By the slow parameters. Gauss-Newton's Hessian holds even far off a ridge."""
+        transform = self.geometry.transform
+        gaps, codes, variance = self._emulated(u, x := transform.constrain(u))
+        variance, precision = variance[:, None] * self.errors, self.misfit.pull(gaps, codes)[1]
+        pull, slope = self.misfit.averaged_slopes(gaps, codes, variance)
+        slopes = self.process.jacobians(x[:, self.slow])
+        slopes *= transform.derivative(u, x)[:, self.slow, None]
+        weighted = slopes * (precision / (1 + variance * precision))[:, None]
+        gradients = -slope[:, self.slow] - np.einsum("nik,nk->ni", slopes, pull)
+        return gradients, weighted @ slopes.swapaxes(1, 2)
+
     def outputs(self, x: np.ndarray) -> np.ndarray:
         return self.encoding.decode(self.process.predict(x[:, self.slow])[0])
 
@@ -187,8 +199,7 @@ def _fit(
     if iterations := data.settings.metric_iterations * (1 if earlier else 2):
         kernel = kernel.tuned(x[:, slow], codes, remoteness, iterations)
     process = Process.fit(kernel, x[:, slow], codes, remoteness)
-    left_out, variances = (each[near] for each in process.left_out())
-    errors, axes = _error_axes(left_out, variances)
+    errors, axes = process.error_axes(near)
     encoding = encoding.rebased(origin, axes.T @ units)
     objective = partial(_objective, geometry, comparison, encoding)
     spanned = np.vstack([pool, geometry.unconstrain(x[near])])
@@ -199,7 +210,7 @@ def _fit(
     # The pool is of the last emulator, and may lie in holes that the latest calls have closed.
     usual_variance = min(
         np.median(process.predict(data.pool[::4, slow])[1]),
-        np.quantile(variances, 0.9),
+        np.quantile(process.left_out()[1][near], 0.9),
     )
     hopeless = energy > data.relevance.reach + 10 * data.relevance.fade
     emulator = Emulator(
@@ -246,12 +257,3 @@ def _scales(
     scales = Scales(centre, room, space.period[slow], whole, own)
     warp = earlier.scales.warp if earlier else None
     return scales.warped(typical, warp) if data.settings.warps else scales
-
-
-def _error_axes(misses: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The principal variances and axes of the errors, over the variance that the process states."""
-    misses = misses / np.sqrt(variances)[:, None]
-    norms = np.linalg.norm(misses, axis=1) + 1e-300
-    misses *= np.minimum(np.quantile(norms, 0.95) / norms, 1)[:, None]
-    errors, axes = np.linalg.eigh(misses.T @ misses / len(misses))
-    return np.maximum(errors, 0), axes
