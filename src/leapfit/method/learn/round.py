@@ -26,6 +26,8 @@ from .profiles import Profiles
 from .proposal import Proposal, gaussian_relevance
 from .trial import is_stubborn, put_on_trial
 
+_ACCEPTED = 0.9
+
 
 def begin_learning(
     context: Context, goal: Goal, findings: Findings, transform: Transform, modes: Sequence[Mode]
@@ -53,7 +55,8 @@ def learn(state: Learning, context: Context, goal: Goal) -> Asking[Learning]:
     """Refit, and put the new surrogate on trial."""
     earlier, state = state.trial, refitted(state, context, goal)
     size = goal.round_size(state, context)
-    if earlier and earlier.complete:  # it fell short only in a corner, which its tips now teach
+    # If it fell short only in a corner, more draws of its bulk would teach it nothing.
+    if earlier and (earlier.complete or (goal.is_exact and earlier.acceptance > _ACCEPTED)):
         size = min(size, state.proposal.surrogate.least_round)
     trial = yield from put_on_trial(state, size, context, goal)
     # A surrogate that is right where it goes, but must go further, gains most by small rounds.
