@@ -34,6 +34,7 @@ MECHANISMS = {
     "Hamiltonian moves": ({"hamiltonian_share": 0}, "receptors"),
     "Local metrics": ({"local_metrics": 0}, "receptors"),
     "Mixtures of many components": ({"most_components": 1}, "receptors"),
+    "Scouts": ({"scouts": 0}, "sheets"),
     "Profiles": ({"profiles": False}, "elbow"),
     "Straightening": ({"straighten": False}, "thread"),
     "Following ridges": ({"stubborn_rounds": 10**6}, "thread"),

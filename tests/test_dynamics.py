@@ -5,8 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from leapfit.mcmc.hmc import trajectory
-from leapfit.mcmc.leapfrog import leapfrog, place
+from leapfit.mcmc.leapfrog import leapfrog, place, trajectory
 
 
 @pytest.fixture(autouse=True)

@@ -73,8 +73,6 @@ class Settings:
     """Whether networks may take the priors' own scales, where bounds cut the posterior off."""
     least_fading: float = 0.25
     """How little a hopeless value is discounted, while a network's draws are mostly such."""
-    worst_misfit: float = 1.5
-    """Nats that a linear correction may leave in a warm start's values."""
 
     # Walking
     hamiltonian_share: float = 0.5
@@ -83,6 +81,8 @@ class Settings:
     """Besides one for each mode. They free the walkers in corners where a sheet has turned."""
     most_components: int = 32
     """Of the mixture that is fitted to the walkers."""
+    scouts: float = 0.25
+    """For each walker. Where a mixture is too thin, walkers seldom come and long stay."""
     profiles: bool = True
     """Whether a surrogate's ridges are followed to their ends, for walkers and tips to start."""
     correlation: float = 0.07

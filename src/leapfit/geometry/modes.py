@@ -18,7 +18,7 @@ class Mode(NamedTuple):
     centre: np.ndarray
     root: np.ndarray
     value: float  # the log-density there, in those coordinates
-    endless: np.ndarray  # the parameters along which the density never curves
+    endless: np.ndarray | bool = False  # the parameters along which the density never curves
 
     @property
     def log_mass(self) -> float:

@@ -1,4 +1,4 @@
-"""The leapfrog integrator: reversible and volume-preserving, whatever the energy."""
+"""Leapfrog in JAX, for one chain: reversible and volume-preserving, whatever the energy."""
 
 from __future__ import annotations
 
@@ -48,3 +48,16 @@ def leapfrog(
         return particle, kick(momentum, particle.gradient)
 
     return jax.lax.fori_loop(0, steps, step, (particle, momentum))
+
+
+def trajectory(
+    energy: Potential,
+    particle: Particle,
+    momentum: Float[Array, " d"],
+    step_size: ArrayLike,
+    steps: ArrayLike,
+    root: Float[Array, "d d"] | None = None,
+) -> tuple[Particle, Float[Array, ""]]:
+    """The end of a trajectory, and its log acceptance ratio under `energy` itself."""
+    end, last = leapfrog(energy, particle, momentum, step_size, steps, root)
+    return end, particle.energy - end.energy + 0.5 * (momentum @ momentum - last @ last)

@@ -106,7 +106,8 @@ class Walk:
 
         It takes from `passes` to about twice as many. With none, the walkers take only a few moves,
         and so do later transitions. The mixture covers the `anchors` too, or else a stretch that
-        the walkers leave is lost.
+        the walkers leave is lost. With more than two passes, scouts start where it is thinnest for
+        the target. They add to the anchors, and transitions are made long enough to free them.
         """
         walk, trails = earlier, list[np.ndarray]()
         rows, slopes = u, tempering.usual_slope * np.ones(len(u))
@@ -128,8 +129,13 @@ class Walk:
             if not passes:
                 return replace(walk, moves=_SHORT_WALK), trail
             passes -= 2 * (rates.fresh > _MATCHED) * (passes > 2)
-            mode = target.geometry.whitenings[0]
-            needed = moves_to_forget(trail, mode, spacing, settings.correlation)
+            paths, mode = trail[:, :0], target.geometry.whitenings[0]
+            if passes > 2 and settings.scouts:
+                lack = tempering(target.energy(covered)) + mixture.log_density(covered)
+                scouts = covered[np.argsort(lack)[: int(settings.scouts * WALKERS)]]
+                paths, _ = walk._run(target, tempering, scouts, spacing, _SNAPSHOTS, rng)
+                anchors = np.vstack([anchors, *paths])
+            needed = moves_to_forget(np.hstack([trail, paths]), mode, spacing, settings.correlation)
             affordable = int(settings.longest_transition / walk._move_cost(target))
             entropy = -float(mixture.log_density(u).mean())
             has_settled = abs(entropy - walk.entropy) < 0.2 * math.sqrt(u.shape[1])

@@ -11,8 +11,6 @@ from ...core.calls import EMULATED
 from ...core.records import Report
 from ...core.settings import MEASURING_CALLS
 from ...problem.problem import DEFAULT_ESS
-from ..checks.making import make_checks
-from ..checks.unsure import Unsure
 from ..context import Asking, Context
 from ..learn.proposal import Proposal
 from ..learn.round import is_good_enough, is_over, refitted
@@ -56,6 +54,7 @@ class Approximate:
 
     def begin(self, state: Learning, context: Context) -> Asking[State | None]:
         """From the very surrogate whose error was measured. If none was, from the best there is."""
+        yield from ()
         if state.trial is None:
             if context.calls_left >= MEASURING_CALLS:
                 return None
@@ -63,7 +62,7 @@ class Approximate:
         proposal, chains = state.proposal, context.problem.chains
         proposal = proposal.retuned(proposal.plain, context.settings, context.rng)
         state = replace(state, proposal=proposal)
-        if (yield from _is_patchy(state, context)):
+        if _is_patchy(proposal, context) and context.calls_left > _last_round(context):
             return replace(state, trial=None, stale=True)
         wanted = context.ess_wanted if math.isfinite(context.ess_wanted) else DEFAULT_ESS
         draws, memory = _draw(proposal, max(math.ceil(2 * wanted / chains), 32), context)
@@ -112,14 +111,13 @@ def _last_round(context: Context) -> int:
     return 5 * MEASURING_CALLS // 4 + 2 * context.settings.tip_calls * context.problem.directions
 
 
-def _is_patchy(state: Learning, context: Context) -> Asking[bool]:
-    """It is asked last, since walkers reach a thin corner only in the long walk before drawing."""
-    check, proposal = Unsure.plan(state.proposal, context), state.proposal
-    if not (state.trial and 0 < len(check.u) <= context.calls_left - _last_round(context)):
-        return False
-    none, noise = context.calls.points[:0], state.findings.noise
-    _, (finding,) = yield from make_checks(proposal, [check], none, state.trial.ids, noise, context)
-    return not finding.passed
+def _is_patchy(proposal: Proposal, context: Context) -> bool:
+    """Whether a poor patch would move a tail, though the draws that measure the error miss it.
+
+    It is asked last, since walkers reach a thin corner only in the long walk before drawing.
+    """
+    unsure = proposal.surrogate.doubt(proposal.pool) > 6 * context.settings.approximate_error
+    return bool(unsure.mean() > context.settings.missing_mass / 2)
 
 
 def _walls(proposal: Proposal, context: Context) -> tuple[str, ...]:

@@ -9,7 +9,6 @@ import numpy as np
 from scipy import stats
 
 from ...core.settings import MEASURING_CALLS
-from ...geometry.modes import Whitening
 from ..checks.detour import detour
 from ..checks.making import make_checks, routine_checks
 from ..checks.protocol import LOST_RIDGE
@@ -18,8 +17,6 @@ from ..context import Asking, Context
 from ..goal import Goal
 from ..state import Learning, Trial
 from .proposal import Proposal
-
-_THIN = 20.0  # a ridge's length over its width
 
 
 def put_on_trial(state: Learning, size: int, context: Context, goal: Goal) -> Asking[Trial]:
@@ -43,10 +40,10 @@ def put_on_trial(state: Learning, size: int, context: Context, goal: Goal) -> As
     x = proposal.draw(more, context.rng)
     ids, last = yield from make_checks(proposal, [tips] * complete, x, ids, noise, context)
     trial = _measured(state, Trial(np.r_[trial.ids, ids], 0, 0, 0, found + last, complete), context)
-    return (yield from _with_ridges(state, trial, context, goal)) if complete else trial
+    return (yield from _with_ridges(state, trial, context)) if complete else trial
 
 
-def _with_ridges(state: Learning, trial: Trial, context: Context, goal: Goal) -> Asking[Trial]:
+def _with_ridges(state: Learning, trial: Trial, context: Context) -> Asking[Trial]:
     """True calls along the ridges overrule tips that cannot tell whether they have ended.
 
     Tips may pass where a straightening stops holding or the true ridge turns away. And they may
@@ -55,13 +52,9 @@ def _with_ridges(state: Learning, trial: Trial, context: Context, goal: Goal) ->
     proposal, noise, (*others, tips) = state.proposal, state.findings.noise, trial.checks
     if context.parts.tips or tips.code != LOST_RIDGE or not all(each.passed for each in others):
         return trial
-    if proposal.geometry.transform.ridge_axis is not None:
-        is_unsure = True
-    elif tips.passed:
-        # The few calls of approximate draws may leave a thin ridge at a slant that no tip can see.
-        is_unsure = not goal.is_exact and _slenderness(proposal) > _THIN
-    else:
-        is_unsure = is_stubborn(proposal, state.outrun + 1, context)
+    is_unsure = proposal.geometry.transform.ridge_axis is not None or (
+        not tips.passed and is_stubborn(proposal, state.outrun + 1, context)
+    )
     if is_unsure and context.parts.pursue:
         found = yield from context.parts.pursue(proposal, state.traced, noise, context)
     elif tips.passed and context.settings.detours:
@@ -80,15 +73,6 @@ def is_stubborn(proposal: Proposal, failures: int, context: Context) -> bool:
     return failures >= context.settings.stubborn_rounds and bool(
         transform.straightening or not transform.cuts(transform.constrain(proposal.pool))
     )
-
-
-def _slenderness(proposal: Proposal) -> float:
-    """Of its thinnest mode, before any straightening, which would hide it."""
-    geometry, whitenings = proposal.geometry, proposal.geometry.whitenings
-    if geometry.transform.straightening:
-        bent = geometry.transform.straightening.bend(proposal.pool)
-        whitenings = (Whitening.fit(geometry.space, bent),)
-    return max(each.slenderness.max() for each in whitenings)
 
 
 def _measured(state: Learning, trial: Trial, context: Context) -> Trial:

@@ -95,7 +95,5 @@ def _known_modes(proposal: Proposal, transform: Transform) -> list[Mode]:
         straightened = geometry.transform.straightening
         whitening = Whitening.fit(space, u) if straightened else whitening.moved(space, u)
         height = float(heights[owners == k].mean() + space.dim / 2)
-        modes.append(
-            Mode(whitening.centre, whitening.root, height, np.zeros(space.dim, dtype=bool))
-        )
+        modes.append(Mode(whitening.centre, whitening.root, height))
     return modes

@@ -18,6 +18,7 @@ from .design import borrow_design, is_design
 
 _REPEATED, _BLOCK, _NEIGHBOURS = 2, 32, 10
 _FARTHEST_SHIFT = 3.0  # standard deviations that the posterior may have moved, for values to serve
+_WORST_MISFIT = 1.5  # and nats that a linear correction may leave in them
 _CHANGED = (
     "The simulator has changed since the warm start's run: it no longer gives the stored outputs. "
     "They were not used, and the draws are exact for the simulator as it is now."
@@ -62,7 +63,7 @@ def borrow_values(
     tilt = np.linalg.lstsq(design[repeated[kept]], change[kept])[0]
     misfit = np.std(change[kept] - design[repeated[kept]] @ tilt, ddof=space.dim + 1)
     excess = np.sqrt(max(misfit**2 - 2 * noise**2, 0))
-    if not (excess < context.settings.worst_misfit and np.linalg.norm(tilt[:-1]) < _FARTHEST_SHIFT):
+    if not (excess < _WORST_MISFIT and np.linalg.norm(tilt[:-1]) < _FARTHEST_SHIFT):
         return afresh
 
     corrected = old.values() + design @ tilt
@@ -71,9 +72,7 @@ def borrow_values(
     modes, heights = [], corrected + transform.log_jacobian(old.points)
     for group in (group for group in groups if len(group) > count):
         whitening, height = Whitening.fit(space, u[group]), heights[group].mean() + space.dim / 2
-        modes.append(
-            Mode(whitening.centre, whitening.root, height, np.zeros(space.dim, dtype=bool))
-        )
+        modes.append(Mode(whitening.centre, whitening.root, height))
     small = np.array([len(group) <= count for group in groups]) & kept[: len(groups)]
     return Loan(ids[: len(groups)][small], tuple(modes), 0.5 / (1 + (excess / 0.1) ** 2))
 

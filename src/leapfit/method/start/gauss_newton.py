@@ -151,7 +151,7 @@ def gauss_newton(comparison: Comparison, context: Context, climb: Climb) -> Aski
     x = context.problem.space.wrap(transform.constrain(model.u[None]))
     if len(slow) < len(model.u):  # so that the best fast parameters have a row
         calls.add(x, value - transform.log_jacobian(x), REUSED, model.outputs[None])
-    return Mode(model.u, root, value, np.zeros(len(model.u), dtype=bool))
+    return Mode(model.u, root, value)
 
 
 def _stepped(model: _Linear, u: np.ndarray, id: int) -> tuple[_Linear, float]:

@@ -20,8 +20,7 @@ from ...core.space import Space
 from ...geometry.modes import Geometry, Whitening
 from ...geometry.transform import Transform
 from ...mcmc.exact import Move
-from ...mcmc.hmc import trajectory
-from ...mcmc.leapfrog import place
+from ...mcmc.leapfrog import place, trajectory
 from .energies import FiniteEnergy, LiteEnergy
 from .finite import RunningFit
 from .lite import fit_lite

@@ -116,18 +116,14 @@ class Misfit:
         """Of the logarithm of that mean: by the codes, and by the parameters while those stay."""
         pull, precision = self.pull(gaps, codes)
         pull /= 1 + variance * precision
-        slope = self._direct_slope(gaps, codes + variance * pull, precision)
-        return pull, slope - (variance * precision / (2 + 2 * variance * precision)) @ self.growth.T
-
-    def _direct_slope(
-        self, gaps: np.ndarray, codes: np.ndarray, precision: np.ndarray
-    ) -> np.ndarray:
+        codes = codes + variance * pull
         place = np.fmin(np.fmax((gaps - self.first) / self.spacing, 0), _NODES - 1.001)
         node, columns = place.astype(int), np.arange(gaps.shape[1])
         below = self.table[node, columns]
         own = below + (place - node) * (self.table[node + 1, columns] - below)
         shared = codes @ self.coupling.T - (precision * codes * codes) @ self.growth.T / 2
-        return own + shared - gaps @ self.cross
+        widening = variance * precision / (2 + 2 * variance * precision)
+        return pull, own + shared - gaps @ self.cross - widening @ self.growth.T
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

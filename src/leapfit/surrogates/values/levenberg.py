@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, optimize
 
 from .jacobian import Jacobian, flatten, unflatten
 from .squares import Evaluated
@@ -20,7 +20,7 @@ from .squares import Evaluated
 Loss = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 
 _COSTLY_CURVATURE = 3e9  # rows times parameters squared: past it, gradients are far cheaper
-_COASTING_STEPS, _COASTING_WORTH = 8, 3  # and the plain iterations that so many stand in for
+_COASTING, _COASTING_WORTH = {"maxfun": 9, "ftol": 0}, 3  # and the iterations that it stands in for
 
 
 class Fit(NamedTuple):
@@ -54,9 +54,6 @@ def minimise(
         objective = total + 0.5 * decay @ flat**2
         return _Point(flat, objective, total, slope, curvature, lambda: Jacobian(slopes().layers()))
 
-    def gradient_at(point: _Point) -> np.ndarray:
-        return point.jacobian().pulled_back(point.slope) + decay * point.flat
-
     point, damping = assess(flatten(parameters)), 1e-3
     coasting = len(point.slope) * len(decay) ** 2 > _COSTLY_CURVATURE
     worth = _COASTING_WORTH if coasting else 1
@@ -70,7 +67,7 @@ def minimise(
         for _ in range(8):
             factor = _cholesky(gram, decay + damping * scale)
             if factor is not None:
-                step = _solve(factor, gradient)
+                step = _solve(factor, _solve(factor, gradient, trans=1))
                 trial = assess(point.flat - step)
                 if trial.objective < point.objective:
                     break
@@ -80,7 +77,7 @@ def minimise(
         promised = 0.5 * step @ (gradient + damping * scale * step)
         kept = (point.objective - trial.objective) / promised
         damping = max(damping * (0.2 if kept > 0.6 else 0.7 if kept > 0.25 else 1.5), 1e-7)
-        point = _coast(trial, step, gradient, factor, assess, gradient_at) if coasting else trial
+        point = _coast(trial, factor, decay, assess) if coasting else trial
         history.append(point.objective)
         if point.loss < good_enough or history[-1 - patience] < 1.02 * point.objective:
             break
@@ -89,48 +86,20 @@ def minimise(
 
 
 def _coast(
-    point: _Point,
-    step: np.ndarray,
-    gradient: np.ndarray,
-    factor: np.ndarray,
-    assess: Callable[[np.ndarray], _Point],
-    gradient_at: Callable[[_Point], np.ndarray],
+    point: _Point, factor: np.ndarray, decay: np.ndarray, assess: Callable[[np.ndarray], _Point]
 ) -> _Point:
-    """Go on by L-BFGS, which starts from the curvature in `factor` and needs only gradients.
+    """Go on by L-BFGS, which needs only gradients, where the curvature in `factor` is 1."""
 
-    `step` was subtracted to reach `point`, from where the gradient was `gradient`.
-    """
-    pairs: list[tuple[np.ndarray, np.ndarray]] = []
-    for _ in range(_COASTING_STEPS):
-        before, gradient = gradient, gradient_at(point)
-        if step @ (before - gradient) > 0:
-            pairs.append((step, before - gradient))
-        step = _secant_step(gradient, pairs, factor)
-        for _ in range(3):
-            if (trial := assess(point.flat - step)).objective < point.objective:
-                break
-            step = 0.3 * step
-        else:
-            break
-        point = trial
-    return point
+    def slope(at: _Point) -> np.ndarray:
+        return _solve(factor, at.jacobian().pulled_back(at.slope) + decay * at.flat, trans=1)
 
+    def objective(z: np.ndarray) -> tuple[float, np.ndarray]:
+        met.append(at := assess(point.flat + unit * _solve(factor, z)))
+        return np.nan_to_num(at.objective, nan=1e30), unit * slope(at)
 
-def _secant_step(
-    gradient: np.ndarray, pairs: list[tuple[np.ndarray, np.ndarray]], factor: np.ndarray
-) -> np.ndarray:
-    """The two-loop recursion, over pairs of a move and the change of gradient that it made."""
-    shares = []
-    for move, change in reversed(pairs):
-        shares.append(move @ gradient / (move @ change))
-        gradient = gradient - shares[-1] * change
-    step = _solve(factor, gradient)
-    if pairs:
-        move, change = pairs[-1]
-        step *= move @ change / (change @ _solve(factor, change))
-    for (move, change), share in zip(pairs, reversed(shares), strict=True):
-        step += move * (share - change @ step / (move @ change))
-    return step
+    met, unit = [point], np.linalg.norm(slope(point))  # so that its first step is Newton's
+    optimize.minimize(objective, 0 * decay, jac=True, method="L-BFGS-B", options=_COASTING)
+    return min(met, key=lambda each: each.objective)
 
 
 def _cholesky(gram: np.ndarray, ridge: np.ndarray) -> np.ndarray | None:
@@ -140,9 +109,8 @@ def _cholesky(gram: np.ndarray, ridge: np.ndarray) -> np.ndarray | None:
     return None if failed else factor
 
 
-def _solve(factor: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    half = linalg.blas.strsv(factor, vector.astype(np.float32), trans=1)
-    return linalg.blas.strsv(factor, half).astype(float)
+def _solve(factor: np.ndarray, vector: np.ndarray, trans: int = 0) -> np.ndarray:
+    return linalg.blas.strsv(factor, vector.astype(np.float32), trans=trans).astype(float)
 
 
 def _determined(gram: np.ndarray, ridge: np.ndarray) -> float:
