@@ -109,12 +109,14 @@ class Surrogate(ABC):
         return np.array(chosen, dtype=int)
 
     def expanded(self, u: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The energy's gradient and Hessian at each row, by these parameters."""
+        """By these parameters, at each row: the gradient, and a Hessian that is made positive."""
         steps = 1e-3 / np.linalg.norm(self.geometry.whitenings[0].inverse, axis=0)
         moved = u + np.vstack([0 * steps, np.diag(steps)[columns]])[:, None]
         slopes = self.gradient(np.concatenate(moved)).reshape(moved.shape)[..., columns]
-        hessians = (slopes[1:] - slopes[0]).swapaxes(0, 1) / steps[columns, None]
-        return slopes[0], (hessians + hessians.swapaxes(1, 2)) / 2
+        changes = np.nan_to_num((slopes[1:] - slopes[0]) * steps[columns]).swapaxes(0, 1)
+        values, axes = np.linalg.eigh(changes)
+        axes = axes / steps[columns, None]
+        return slopes[0], axes * np.abs(values)[:, None] @ axes.swapaxes(1, 2)
 
     def unconfined(self) -> Surrogate:
         """Without any envelope that keeps it near its calls: what it would extrapolate."""

@@ -74,7 +74,7 @@ def _corrected(
     for _ in range(_CORRECTIONS):
         gradients, hessians = surrogate.expanded(u, columns)
         # Parameters differ in scale, so each matrix is balanced first.
-        units = np.abs(np.einsum("nii->ni", hessians := hessians + held))[:, :, None] ** -0.5
+        units = np.einsum("nii->ni", hessians := hessians + held)[:, :, None] ** -0.5
         values, axes = np.linalg.eigh(np.nan_to_num(units * hessians * units.swapaxes(1, 2)))
         roots = units * axes / np.sqrt(np.abs(values) + 1e-15)[:, None]
         steps = np.nan_to_num(np.einsum("nij,nkj,nk->ni", roots, roots, gradients))
