@@ -35,7 +35,7 @@ MECHANISMS = {
     "Local metrics": ({"local_metrics": 0}, "receptors"),
     "Mixtures of many components": ({"most_components": 1}, "receptors"),
     "Scouts": ({"scouts": 0}, "sheets"),
-    "Profiles": ({"profiles": False}, "elbow"),
+    "Profiles": ({"profiles": False}, "tendril"),
     "Straightening": ({"straighten": False}, "thread"),
     "Following ridges": ({"stubborn_rounds": 10**6}, "thread"),
     "The floor under the energy": ({"floor_depth": 1e3}, "thread"),

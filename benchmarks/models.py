@@ -155,6 +155,21 @@ def elbow():
     return Problem(arguments, lambda x: x[..., 0] > 1.6, stats.norm.sf(1.6))
 
 
+def tendril():
+    """A simulator and a guess. The first parameter is lognormal, and the others curve with it."""
+
+    def misfits(x):
+        return np.array(
+            [math.log(x[0]), 2e3 * (x[1] - x[0] / (3 + x[0])), 300 * (x[2] - x[0] ** 0.7)]
+        )
+
+    bounds = [(0, np.inf), (-np.inf, np.inf), (-np.inf, np.inf)]
+    arguments = {"log_prob": Normal(np.zeros(3), 1.0), "simulator": misfits, "bounds": bounds}
+    return Problem(
+        arguments | {"x0": [1, 0.3, 1]}, lambda x: np.log(x[..., 0]) > 2.5, stats.norm.sf(1.5)
+    )
+
+
 def tails(dim=5):
     """One plain function: Student's t with three degrees of freedom, to an ESS of 2,000."""
 
@@ -200,7 +215,7 @@ def needle(dim=5):
 PROBLEMS = {
     make.__name__: make
     for make in (
-        beats, lifetimes, chain, receptors, channels, hurried, sheets, thread, banana, elbow, tails,
-        skirt, foothill, needle,
+        beats, lifetimes, chain, receptors, channels, hurried, sheets, thread, banana, elbow,
+        tendril, tails, skirt, foothill, needle,
     )
 }  # fmt: skip

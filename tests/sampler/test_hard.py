@@ -244,8 +244,8 @@ def test_a_thin_ridge_that_turns_near_its_end_is_not_cut_off(has_outputs):
         return z if result.converged else math.nan
 
     assert [error(Settings(), seed) for seed in range(2)] == pytest.approx([0, 0], abs=4)
-    # The control: without detours, about every other run converges short of the turn.
-    assert any(error(Settings(detours=False), seed) < -4 for seed in range(6))
+    # The control: without profiles and detours, about every other run converges short of the turn.
+    assert any(error(Settings(profiles=False, detours=False), seed) < -4 for seed in range(6))
 
 
 @pytest.mark.parametrize("is_watched", [True, False])

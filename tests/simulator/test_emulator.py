@@ -83,3 +83,42 @@ def test_hopeless_calls_bar_their_place_even_if_it_has_been_fitted_to_them(misfi
     rises = [np.median(each.energy(u) - emulator.energy(u)) for each in (barred, unparted)]
     assert rises[0] > 3
     assert rises[1] < 0.3
+
+
+def test_a_warp_keeps_its_form_where_the_calls_end():
+    warp, s = Warp(np.zeros(1), np.ones(1), np.full(1, 0.5)), np.linspace(-1, 2, 31)[:, None]
+    np.testing.assert_allclose(warp(s)[0], np.expm1(s / 2) / np.expm1(0.5), atol=1e-12)
+
+
+def smooth_process(seed):
+    """Of a smooth function, from calls so dense that it is far more exact than it need be."""
+
+    def outputs(x):
+        return 1e3 * np.c_[np.exp(x[:, 0] / 2), np.sin(x[:, 0] + x[:, 1]), 1 / (4 + x[:, 1])]
+
+    x, endless = np.random.default_rng(seed).uniform(-1, 1, (300, 2)), np.full(2, np.inf)
+    scales, near = (
+        Scales(np.zeros(2), endless, endless, np.zeros(2, bool), np.zeros(2)),
+        x[:, 0] * 0,
+    )
+    kernel = Kernel.choices(x, scales)[0].tuned(x, outputs(x), near, 24)
+    return Process.fit(kernel, x, outputs(x), near), outputs
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_stated_error_holds_past_the_calls(seed):
+    process, outputs = smooth_process(seed)
+    angles = np.linspace(0, 2 * np.pi, 40)
+    predicted, variances = process.predict(x := 2.2 * np.c_[np.cos(angles), np.sin(angles)])
+    ratio = np.median(np.sum((predicted - outputs(x)) ** 2, axis=1) / variances)
+    assert 1 / 4 < np.sqrt(ratio / process.error_axes(np.arange(300))[0].sum()) < 4
+    # The control: the misses among the calls alone make it far too sure of itself.
+    misses, variances = process.left_out()
+    assert np.sqrt(ratio / np.median(np.sum(misses**2, axis=1) / variances)) > 4
+
+
+def test_jacobians_are_the_slopes_of_the_predictions():
+    process, _ = smooth_process(0)
+    x = np.random.default_rng(1).uniform(-1, 1, (9, 2))
+    changes = [process.predict(x + h)[0] - process.predict(x - h)[0] for h in 0.01 * np.eye(2)]
+    np.testing.assert_allclose(process.jacobians(x), np.stack(changes, 1) / 0.02, atol=0.1)

@@ -45,7 +45,7 @@ class Lesson(NamedTuple):
         return self.trust * self.relevance.squash(energy)[1] ** self.fading
 
     def predicted(self, net: Network) -> np.ndarray:
-        return smooth_energy(net.weights, net.base, net.radius, self.z.T.copy())[0] + self.barrier
+        return smooth_energies(net, self.z) + self.barrier
 
     def errors(self, net: Network) -> np.ndarray:
         own, true = (self.relevance.squash(e)[0] for e in (self.predicted(net), self.energy))
@@ -144,6 +144,10 @@ def fit_values(
     probable = variance * determined / (decayed @ flatten(weights) ** 2)
     decay = float(np.clip(probable, decay / 30, min(decay * 30, _MOST_DECAY)))
     return Fit(_fold(net, weights), decay, float(np.sqrt(variance)))
+
+
+def smooth_energies(net: Network, z: np.ndarray) -> np.ndarray:
+    return smooth_energy(net.weights, net.base, net.radius, z.T.copy())[0]
 
 
 def rebase(

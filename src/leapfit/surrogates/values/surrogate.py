@@ -12,7 +12,7 @@ from ...geometry.modes import Geometry, Mode, Whitening, carried
 from ..protocol import Data, Surrogate
 from .frame import Frame
 from .jacobian import flatten
-from .regression import Lesson, fit_values, rebase
+from .regression import Lesson, fit_values, rebase, smooth_energies
 from .squares import Network, inputs, network_energy
 from .training import FIRST_DECAY, blanked, gaussian, grown, size_of, strict, support, with_wall
 
@@ -49,6 +49,20 @@ class Values(Surrogate):
     @property
     def least_round(self) -> int:
         return max(super().least_round, flatten(self.networks[0].weights).size // 5)
+
+    def most_unsure(
+        self, u: np.ndarray, importance: np.ndarray, called: np.ndarray, count: int
+    ) -> np.ndarray:
+        """First those where only the envelope keeps the density down: it may cut through mass."""
+        v = self.frame.place(u)
+        free = [smooth_energies(net, inputs(net.whitening, v)) for net in self.networks]
+        unwalled = tuple(net._replace(wall=None) for net in self.networks)
+        held = self if self.networks[0].wall is None else replace(self, networks=unwalled)
+        vetoed = np.nan_to_num(held.energy(u) - self.frame.barrier(u) - np.min(free, axis=0))
+        mass = importance * np.exp(np.minimum(vetoed, 50)) * (vetoed > _FRINGE - 1)
+        suspects = np.argsort(-mass)[: min(np.sum(mass > importance.mean() / 4), count // 2)]
+        others = super().most_unsure(u, importance, np.vstack([called, u[suspects]]), count)
+        return np.r_[suspects, others[~np.isin(others, suspects)]][:count]
 
     @np.errstate(all="ignore")
     def energy(self, u: np.ndarray) -> np.ndarray:
