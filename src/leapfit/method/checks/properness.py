@@ -48,12 +48,8 @@ def improper(state: Learning, context: Context) -> tuple[str, ...]:
 
 def _spread_past(factor: float, state: Learning, context: Context) -> str:
     """The parameters with an open side that have grown by more than `factor`."""
-    space, geometry, first = (
-        context.problem.space,
-        state.proposal.geometry,
-        state.findings.first_spread,
-    )
-    assert first is not None
+    space, geometry = context.problem.space, state.proposal.geometry
+    assert state.findings.first_spread is not None
     # True calls may have followed a ridge further than any surrogate can.
     energies = geometry.energies(context.calls.points, context.values(slice(None)))
     dense = context.calls.points[energies <= gaussian_relevance(energies.min(), space.dim).top]
@@ -62,5 +58,5 @@ def _spread_past(factor: float, state: Learning, context: Context) -> str:
         x, values = context.calls.points[state.trial.ids], context.values(state.trial.ids)
         if len(x := x[state.proposal.log_weights(x, values, state.proposal.plain) > -_UNCONFIRMED]):
             spread = np.fmax(spread, geometry.spread(x))
-    grown = (spread > factor * first) & ~np.isfinite(space.high - space.low)
+    grown = (spread > factor * state.findings.first_spread) & ~np.isfinite(space.high - space.low)
     return ", ".join(space.names[i] for i in np.flatnonzero(grown)[:5])

@@ -47,13 +47,13 @@ class Profiles(NamedTuple):
             # A tail holds about its density times its distance, which in a long one falls slowly.
             distances = np.hypot(np.sum(v * axes[live], axis=1) - middle[live], spread[live])
             masses = np.linalg.slogdet(roots)[1] + np.log(distances) - energies
-            is_kept = most[live] - masses < _DEPTH
+            is_kept = np.isfinite(masses) & (most[live] - masses < _DEPTH)
             strides[live] *= np.where(is_kept, 1.5, 0.4)
             if not len(kept := live[is_kept]):
                 continue
             u[kept], roots, energies = v[is_kept], roots[is_kept], energies[is_kept]
             most[kept] = np.maximum(most[kept], masses[is_kept])
-            vetoed[kept] = surrogate.energy(u[kept]) - energies
+            vetoed[kept] = np.clip(surrogate.energy(u[kept]) - energies, 0, 1e100)
             depths[kept] = most[kept] - masses[is_kept] + vetoed[kept]
             ahead = np.einsum("nij,nkj,nk->ni", roots, roots, springs[kept]) @ moves
             tangents[kept] = ahead / np.sum(ahead * axes[kept], axis=1, keepdims=True)

@@ -182,10 +182,8 @@ class Search:
             heights = np.array([self._gaussian(mode, x) for mode in self.worthy])
             highest = max(context.calls.values(ids).max(), heights.max()) + 1
             expected = np.log(highest - heights.max(0))
-            order, residuals = (
-                np.argsort(expected),
-                expected - np.log(highest - context.calls.values(ids)),
-            )
+            residuals = expected - np.log(highest - context.calls.values(ids))
+            order = np.argsort(expected)
             residuals[order] -= ndimage.median_filter(residuals[order], _NEIGHBOURS)
             chosen, ids = np.split(ids[np.argsort(-residuals)], [_UNEXPLAINED])
             if self.calls_left > context.parts.optimiser.cost:
@@ -225,13 +223,9 @@ class Search:
         """For the best height so far, with a test of each new best mode's residuals."""
         self.tally = self.tally._replace(level=self._best - self._bulk)
         best = max(self.modes, key=lambda mode: mode.value, default=None)
-        judge = self.context.parts.optimiser.judge
-        if (
-            best
-            and self.tally.asked
-            and self.context.settings.residual_test
-            and (best.value > self._judged + 1 or self.tally.poor is None)
-        ):
+        judge, is_tested = self.context.parts.optimiser.judge, self.context.settings.residual_test
+        is_new = best and (best.value > self._judged + 1 or self.tally.poor is None)
+        if best and is_new and is_tested and self.tally.asked:
             self._judged = best.value
             self.tally = self.tally._replace(poor=judge(self.context, self.transform, best))
 

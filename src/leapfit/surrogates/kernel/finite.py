@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,10 @@ class RunningFit(NamedTuple):
         weights: np.ndarray | None = None,
         confinement: float = 0.0,
     ) -> RunningFit:
+        """With `size` features. A bandwidth or regulariser that is None is cross-validated.
+
+        `weights` should average 1.
+        """
         normals, phases = rng.normal(size=(size, rows.shape[1])), rng.uniform(0, 2 * np.pi, size)
 
         def frequencies(width: float) -> np.ndarray:
@@ -56,24 +60,9 @@ class RunningFit(NamedTuple):
         return FiniteEnergy(self.frequencies, self.phases, theta, np.array(self.confinement))
 
 
-def fit_finite(
-    rows: np.ndarray,
-    rng: np.random.Generator,
-    *,
-    size: int = DEFAULT_FEATURES,
-    bandwidth: float | None = None,
-    regulariser: float | None = None,
-    weights: np.ndarray | None = None,
-    confinement: float = 0.0,
-) -> tuple[FiniteEnergy, Smoothing]:
-    """Fit `size` features. A bandwidth or regulariser that is None is cross-validated.
-
-    `weights` should average 1.
-    """
-    fit = RunningFit.start(
-        rows, rng, size=size, bandwidth=bandwidth, regulariser=regulariser,
-        weights=weights, confinement=confinement,
-    )  # fmt: skip
+def fit_finite(rows: np.ndarray, *rest: Any, **settings: Any) -> tuple[FiniteEnergy, Smoothing]:
+    """All at once, with the arguments of `RunningFit.start`."""
+    fit = RunningFit.start(rows, *rest, **settings)
     return fit.energy(), fit.smoothing
 
 

@@ -67,9 +67,8 @@ class Kernels(NamedTuple):
     ) -> Kernels:
         """To the chains' whole history, of shape (chains, n, d)."""
         moved = np.diff(chains[:, max(self.seen - 1, 0) :], axis=1).any(-1)
-        share = moved.mean() / (
-            2 * stats.norm.sf(noise / math.sqrt(2))
-        )  # noise caps the acceptance
+        # Noise caps the acceptance.
+        share = moved.mean() / (2 * stats.norm.sf(noise / math.sqrt(2)))
         kernels = self._replace(length=min(self.length * math.exp(2 * share - 1), _LONGEST))
         if self.settings.samples is None:
             kernels = _learned(kernels, space, chains, rng)
@@ -184,11 +183,10 @@ def _score_matched(kernels: Kernels, z: np.ndarray, rng: np.random.Generator) ->
     lite, smoothing = fit_lite(z, rng, size=settings.size, bandwidth=width, regulariser=strength)
     # Kernels of no weight fill it up, so that a refit is not compiled again.
     spare = settings.size - len(lite.coefficients) if settings.samples is None else 0
-    centres, coefficients = (
-        np.pad(lite.centres, ((0, spare), (0, 0))),
-        np.pad(lite.coefficients, (0, spare)),
+    centres = np.pad(lite.centres, ((0, spare), (0, 0)))
+    energy = LiteEnergy(
+        centres, np.pad(lite.coefficients, (0, spare)), lite.bandwidth, lite.confinement
     )
-    energy = LiteEnergy(centres, coefficients, lite.bandwidth, lite.confinement)
     return kernels._replace(energy=energy, smoothing=smoothing)
 
 
@@ -254,10 +252,7 @@ class _Whitened(Energy):
 
     def __call__(self, u: Float[Array, " d"]) -> Float[Array, ""]:
         # Leapfrog on a circle is reversible only if the force is periodic too.
-        gap, angles, periods = (
-            u - self.whitening.centre,
-            self.whitening.angles,
-            self.whitening.periods,
-        )
+        centre, _, inverse, _, angles, periods = self.whitening
+        gap = u - centre
         gap = gap.at[angles].add(-periods * jnp.round(gap[angles] / periods))
-        return self.inner(self.whitening.inverse @ gap)
+        return self.inner(inverse @ gap)
