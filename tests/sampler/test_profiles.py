@@ -14,6 +14,8 @@ from leapfit.core.space import Space
 from leapfit.geometry.modes import Geometry, Whitening
 from leapfit.geometry.transform import Transform
 from leapfit.likelihoods import Normal
+from leapfit.method.checks.protocol import Errors
+from leapfit.method.checks.tips import Tips
 from leapfit.method.learn.profiles import Profiles
 from leapfit.surrogates.protocol import Surrogate
 
@@ -69,6 +71,23 @@ def test_a_profile_stops_just_past_an_envelope_and_says_what_that_has_cut_off():
     assert 1.2 < profiles.ends[0, 0] < 2.5
     assert profiles.vetoed[0] > 4
     assert profiles.depths[0] - profiles.vetoed[0] < 2
+
+
+@pytest.mark.parametrize(
+    ("fall", "excess", "doubt", "passes"),
+    [
+        (2, 14, 0, False),
+        (2, 5, 0, True),
+        (2, -50, 30, False),
+        (2, -500, 30, True),
+        (7, 18, 0, True),
+    ],
+)
+def test_a_call_that_just_misses_a_cut_ridge_does_not_clear_the_cut(fall, excess, doubt, passes):
+    """The envelope adds 18 nats at the outer tip, and all is well at the inner ones."""
+    outer = np.array([1.0, 0, 0])
+    tips = Tips(np.zeros((3, 1)), 4 + (fall + 14) * outer, doubt * outer, 18 * outer)
+    assert tips.judge(Errors(np.arange(3), excess * outer, 0.0), Settings()).passed == passes
 
 
 @pytest.mark.filterwarnings("ignore::leapfit.NotConvergedWarning")

@@ -56,8 +56,10 @@ class Tips(NamedTuple):
         if not len(self.u):
             return Finding(LOST_RIDGE, 0.0, 0)
         allowed = settings.underrated + errors.scatter
-        # A call that misses an unsure ridge does not show that the envelope was right to cut it.
-        excess = np.maximum(errors.excess, np.minimum(errors.excess + 3 * self.doubts, self.vetoed))
+        # Past an envelope, a call may just miss the ridge. So what the surrogate would extrapolate
+        # stands, if the call is nearer to that than to the envelope, or within its doubt.
+        boldest = errors.excess + np.maximum(errors.excess, 0) + 3 * self.doubts
+        excess = np.maximum(errors.excess, np.minimum(boldest, self.vetoed))
         # Where the truth too has died away, a larger error changes as little mass.
         goes_on = np.minimum(excess, 2 * allowed) / (
             allowed + np.maximum(self.depths - excess - _RIDGE_DEPTH, 0)
