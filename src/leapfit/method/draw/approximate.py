@@ -62,7 +62,10 @@ class Approximate:
         proposal, chains = state.proposal, context.problem.chains
         proposal = proposal.retuned(proposal.plain, context.settings, context.rng)
         state = replace(state, proposal=proposal)
-        if _is_patchy(proposal, context) and context.calls_left > _last_round(context):
+        # The few draws that measure the error seldom meet a poor patch. This is asked last, since
+        # walkers reach a thin corner only in the long walk before drawing.
+        is_patchy = proposal.is_patchy(6 * context.settings.approximate_error, context.settings)
+        if is_patchy and context.calls_left > _last_round(context):
             return replace(state, trial=None, stale=True)
         wanted = context.ess_wanted if math.isfinite(context.ess_wanted) else DEFAULT_ESS
         draws, memory = _draw(proposal, max(math.ceil(2 * wanted / chains), 32), context)
@@ -109,15 +112,6 @@ class Approximate:
 def _last_round(context: Context) -> int:
     """The calls of the draws that measure the error, of the tips, and of a few other checks."""
     return 5 * MEASURING_CALLS // 4 + 2 * context.settings.tip_calls * context.problem.directions
-
-
-def _is_patchy(proposal: Proposal, context: Context) -> bool:
-    """Whether a poor patch would move a tail, though the draws that measure the error miss it.
-
-    It is asked last, since walkers reach a thin corner only in the long walk before drawing.
-    """
-    unsure = proposal.surrogate.doubt(proposal.pool) > 6 * context.settings.approximate_error
-    return bool(unsure.mean() > context.settings.missing_mass / 2)
 
 
 def _walls(proposal: Proposal, context: Context) -> tuple[str, ...]:

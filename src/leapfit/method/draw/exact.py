@@ -46,9 +46,7 @@ class Exact:
         if trial.acceptance < context.settings.poorest_acceptance:
             return False
         # Where the surrogate is unsure, weights vary so much that a chain may stay for long.
-        proposal, settings = state.proposal, context.settings
-        unsure = proposal.surrogate.doubt(proposal.pool) > 2 * settings.underrated
-        if unsure.mean() > settings.missing_mass / 2:
+        if state.proposal.is_patchy(2 * context.settings.underrated, context.settings):
             return False
         needed = min(_sampling_calls(state, trial.acceptance, context), context.calls_left)
         saved = context.settings.refit_gain * (1 - trial.acceptance) * needed

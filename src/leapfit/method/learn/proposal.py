@@ -75,6 +75,10 @@ class Proposal:
         energies = np.minimum(self.surrogate.energy(u), 1e100)
         return special.log_softmax(self.hot(energies) - self.plain(energies))
 
+    def is_patchy(self, nats: float, settings: Settings) -> bool:
+        """Whether the surrogate doubts enough of its draws, by more than `nats`, to move a tail."""
+        return bool(np.mean(self.surrogate.doubt(self.pool) > nats) > settings.missing_mass / 2)
+
     def calls_a_draw(self, acceptance: float) -> float:
         """The calls that an effective draw is expected to take, given a trial's acceptance."""
         return 1 / max(acceptance, 1e-9)

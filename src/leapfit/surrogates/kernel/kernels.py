@@ -252,7 +252,7 @@ class _Whitened(Energy):
 
     def __call__(self, u: Float[Array, " d"]) -> Float[Array, ""]:
         # Leapfrog on a circle is reversible only if the force is periodic too.
-        centre, _, inverse, _, angles, periods = self.whitening
-        gap = u - centre
+        angles, periods = self.whitening.angles, self.whitening.periods
+        gap = u - self.whitening.centre
         gap = gap.at[angles].add(-periods * jnp.round(gap[angles] / periods))
-        return self.inner(inverse @ gap)
+        return self.inner(self.whitening.inverse @ gap)
